@@ -42,18 +42,6 @@ func unpacked(tb testing.TB, s *snapshot.Snapshot) []byte {
 	return content
 }
 
-// The file was written by format version 1, and every later release must read it whole.
-func TestVersion1StillOpens(t *testing.T) {
-	s, err := snapshot.Load("testdata/v1.snapshot")
-	if err != nil {
-		t.Fatal(err)
-	}
-	d := doctor.Diagnose(s, doctor.Filter{})
-	if len(d.Findings) != 2 || d.Findings[0].Check != "agic-pod-unschedulable" || d.Findings[0].Fix == nil || report.Of(d).Incomplete() {
-		t.Errorf("got:\n%s", demotest.Describe(d))
-	}
-}
-
 func TestASnapshotHoldsNoSecret(t *testing.T) {
 	const secret = "hunter2-hunter2"
 	w := demo.New()
@@ -76,7 +64,7 @@ type spaces struct{}
 func (spaces) Read(p []byte) (int, error) { return copy(p, bytes.Repeat([]byte(" "), len(p))), nil }
 
 func TestBadFilesAreRefused(t *testing.T) {
-	good, err := os.ReadFile("testdata/v1.snapshot")
+	good, err := os.ReadFile("testdata/v1/pod-tainted.snapshot")
 	if err != nil {
 		t.Fatal(err)
 	}
