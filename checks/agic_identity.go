@@ -28,7 +28,7 @@ var agicIdentityBroken = &Check{Doc{
 			f = Finding{Summary: "AGIC cannot get an Azure token",
 				Advice: "Check that identity " + site.WantedClientID() + " exists, and is assigned to the nodes or federated with AGIC's service account."}
 			if site.Addon {
-				f.Advice = "Have AKS assign the add-on's identity to the nodes again, with az aks update and no other option. Never disable the add-on: that can delete the gateway."
+				f.Advice, f.Snippet = p.reconcileAddon()
 			}
 		}
 		if f.Summary == "" {

@@ -19,7 +19,7 @@ import (
 var agicPodFailing = &Check{Doc{
 	ID: "agic-pod-failing", Hop: AGIC, Title: "AGIC's pod is running",
 	Reads: "AGIC's Deployment, its pod's state, and its current and previous logs.",
-	Means: "AGIC is absent, scaled to zero, crashing, out of memory or unable to pull its image. The gateway keeps its last configuration, which goes stale as pods move.",
+	Means: "AGIC is absent, scaled to zero, crashing, out of memory or unable to pull its image. The gateway keeps its last configuration, which goes stale as pods move. One that is scaled to zero beside another that has taken over is retired, and is not checked.",
 	Fix:   "By cause: scales a Helm install back up (disruptive), restarts a pod whose rights have come, or gives advice.",
 }, func(p *Pass) {
 	for _, site := range p.sites() {
@@ -38,7 +38,13 @@ var agicPodFailing = &Check{Doc{
 	}
 }}
 
-const reconcile = "Have AKS restore the add-on, with az aks update and no other option. Never disable it: that can delete the gateway."
+// reconcileAddon is the advice and the command for an add-on that AKS must put right.
+func (p *Pass) reconcileAddon() (advice, command string) {
+	if p.Cluster.OK() {
+		command = fixes.AzAKS(p.Cluster.Value, "update")
+	}
+	return "Have AKS restore the add-on, with an update that changes nothing. Never disable it: that can delete the gateway.", command
+}
 
 func (p *Pass) noPod(f Finding) Finding {
 	c := f.Site.Deployment.Value
@@ -46,16 +52,18 @@ func (p *Pass) noPod(f Finding) Finding {
 	case c == nil && p.Cluster.Value.State.Busy():
 		return f.pending("AKS is still installing the AGIC add-on")
 	case c == nil:
-		f.Summary, f.Advice = "The AGIC add-on is on, but its Deployment is absent", reconcile
+		f.Summary = "The AGIC add-on is on, but its Deployment is absent"
+		f.Advice, f.Snippet = p.reconcileAddon()
 	case c.Replicas == 0 && f.Site.Addon:
-		f.Summary, f.Advice = "AGIC is scaled to zero", reconcile
+		f.Summary = "AGIC is scaled to zero"
+		f.Advice, f.Snippet = p.reconcileAddon()
 	case c.Replicas == 0:
 		f.Summary, f.Fix = "AGIC is scaled to zero", fixes.ScaleUp(c)
 	case c.Blocked == "" && p.recent(c.Changed, time.Minute):
 		return f.pending("AGIC's pod is being created")
 	default:
 		f.Summary, f.Evidence = "AGIC has no pod", []string{quoted("its Deployment", c.Blocked)}
-		f.Advice, f.Snippet = "See why its pod cannot be created.", text.Command(kube.Deployments.Named(c.Namespace, c.Name).Kubectl("describe")...)
+		f.Advice, f.Snippet = "See why its pod cannot be created.", kube.Deployments.Named(c.Namespace, c.Name).Kubectl(p.Context, "describe")
 	}
 	return f
 }
@@ -129,7 +137,7 @@ func (p *Pass) explained(f Finding) Finding {
 		f.Advice = meaning.meaning
 	default:
 		pod, _ := site.Deployment.Value.Pod()
-		f.Advice, f.Snippet = "Read the whole log.", text.Command("kubectl", "logs", "-n", site.Namespace, pod.Name, "--previous")
+		f.Advice, f.Snippet = "Read the whole log.", text.Kubectl(p.Context, "logs", "-n", site.Namespace, pod.Name, "--previous")
 	}
 	return f
 }

@@ -14,7 +14,7 @@ var agicRoleMissing = &Check{Doc{
 	ID: "agic-role-missing", Hop: AGIC, Title: "AGIC has the Azure roles that it needs",
 	Reads: "AGIC's identity, and its role and deny assignments at the gateway, subnet, public IP and gateway identity.",
 	Means: "AGIC's identity lacks an action that its mode needs, so it cannot create or write the gateway. The az CLI grants these roles; Terraform, Bicep and the portal do not.",
-	Fix:   "Grants the smallest built-in role at the smallest scope, then restarts AGIC.",
+	Fix:   "Grants the smallest built-in role at the smallest scope, then restarts AGIC. That is disruptive where only a Helm install's settings or an Ingress name the scope.",
 }, func(p *Pass) {
 	for _, site := range p.sites() {
 		missing := p.agicGaps(site)
@@ -24,6 +24,9 @@ var agicRoleMissing = &Check{Doc{
 		holder := fixes.Holder{Label: "agic"}
 		if site.Addon {
 			holder.Reference = "azurerm_kubernetes_cluster.main." + fixes.AddonObjectID
+		}
+		if !site.Addon && !p.azureTiesToGateway(site, missing) {
+			missing.askedBy("Deployment " + site.Key.String())
 		}
 		f := missing.finding("AGIC", holder)
 		f.Site = site
@@ -42,6 +45,12 @@ var agicRoleMissing = &Check{Doc{
 		p.report(f)
 	}
 }}
+
+// azureTiesToGateway reports whether Azure itself shows that a Helm install is meant to write its gateway.
+// Anyone who may make a Deployment can name any gateway in its settings.
+func (p *Pass) azureTiesToGateway(site *agic.Site, missing gaps) bool {
+	return site.Gateway.OK() && rbac.Evaluate(&p.Azure, missing.principal, rbac.Network("write", agic.WriteGateway, site.GatewayID)).Outcome == rbac.Allowed
+}
 
 func (p *Pass) agicGaps(site *agic.Site) gaps {
 	needs, unknown := site.Needs(p.Snapshot)

@@ -16,8 +16,8 @@ import (
 
 var agicConflict = &Check{Doc{
 	ID: "agic-conflict", Hop: AGIC, Title: "The gateway has one writer",
-	Reads: "Each AGIC's gateway, the gateway's cluster tag, and the addresses in its pools.",
-	Means: "Two controllers or two clusters write one gateway, and each erases the other's routes. A cluster tag counts even if that cluster is gone: AGIC guesses the tag from the node group's name, so Azure cannot settle it.",
+	Reads: "Each AGIC's gateway, the cluster that the gateway's tag names, and the addresses in its pools.",
+	Means: "Two controllers or two clusters write one gateway, and each erases the other's routes. A tag that names a deleted cluster is no conflict by itself, and neither is an AGIC that is scaled to zero.",
 	Fix:   "Advice. No fix that wakes AGIC is offered while this fails.",
 }, func(p *Pass) {
 	for _, site := range p.sites() {
@@ -49,22 +49,22 @@ var agicConflict = &Check{Doc{
 
 func writes(site *agic.Site) bool { return site.Deployment.OK() && site.Deployment.Value.Replicas > 0 }
 
-// strangeTag reports whether the gateway has a cluster tag that this cluster's AGIC would not write.
-func (f *facts) strangeTag(site *agic.Site) bool {
-	own, _ := agic.ClusterTag(f.NodeGroup)
-	tag := site.Gateway.Value.Tags.AGICCluster
-	return tag != "" && !tag.Is(own)
-}
-
 // otherCluster is the evidence that another cluster's AGIC wrote last.
 func (p *Pass) otherCluster(site *agic.Site) []string {
-	tag := site.Gateway.Value.Tags.AGICCluster
-	_, tags := agic.ClusterTag(p.NodeGroup)
+	tag := agic.OtherClusterTag(p.Snapshot, site.Gateway.Value)
+	tagged := p.TaggedClusters.At(tag)
 	// An AGIC that cannot derive the tag leaves an old one in place, so then the tag alone proves nothing.
-	if p.strangeTag(site) && !p.unknown(p.Cluster.Why()) && !tag.Is(p.Cluster.Value.ID) && (tags || !inStep(site)) {
-		return []string{"its tag ingress-for-aks-cluster-id names " + string(tag), "if that cluster is gone, remove the tag with: " +
-			text.Command("az", "tag", "update", "--resource-id", string(site.GatewayID), "--operation", "Delete", "--tags", "ingress-for-aks-cluster-id="+string(tag))}
+	_, writesTag := agic.ClusterTag(p.NodeGroup)
+	switch {
+	case tagged.Absent() || p.unknown(p.Cluster.Why()):
+	case !inStep(site) || tagged.OK() && writesTag:
+		return []string{"its tag ingress-for-aks-cluster-id names " + string(tag), quoted("that cluster cannot be read", tagged.Why()),
+			"if that cluster no longer runs AGIC, remove the tag with: " + text.Command("az", "tag", "update", "--subscription", site.GatewayID.Subscription(),
+				"--resource-id", string(site.GatewayID), "--operation", "Delete", "--tags", "ingress-for-aks-cluster-id="+string(tag))}
+	default:
+		p.unknown(tagged.Why())
 	}
+
 	ranges := p.clusterRanges()
 	var servers []string
 	for _, pool := range site.Gateway.Value.Pools {
@@ -72,8 +72,9 @@ func (p *Pass) otherCluster(site *agic.Site) []string {
 			servers = append(servers, pool.Props.Servers()...)
 		}
 	}
+	servers = slices.DeleteFunc(servers, func(server string) bool { return p.probes[site].cutOff[server] }) // a deleted cluster's
 	ours := func(server string) bool { return network.Within(ranges, network.IPv4(server)) }
-	synced := slices.ContainsFunc(site.Routes, func(pair agic.Pair) bool { return pair.Match == agic.InStep && len(pair.Servers) > 0 })
+	synced := slices.ContainsFunc(site.Routes, func(pair agic.Pair) bool { return pair.Standing == agic.InStep && len(pair.Servers) > 0 })
 	servers = text.Set(servers)
 	if len(ranges) == 0 || len(servers) < 2 || synced || slices.ContainsFunc(servers, ours) {
 		return nil

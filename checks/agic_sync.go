@@ -46,7 +46,7 @@ var agicSyncFailing = &Check{Doc{
 }}
 
 func inStep(site *agic.Site) bool {
-	return !slices.ContainsFunc(site.Routes, func(pair agic.Pair) bool { return pair.Match != agic.InStep })
+	return !slices.ContainsFunc(site.Routes, func(pair agic.Pair) bool { return pair.Standing != agic.InStep })
 }
 
 // justStarted reports whether AGIC's first write may still be on its way.

@@ -162,10 +162,14 @@ var agicFixtures = []fixture{
 	{check: "agic-conflict", name: "two controllers", fault: secondAGIC(1), mentions: list("second/other-agic"), lookAlike: func(w world) {
 		w.Gateway.Tags.AGICCluster = arm.ID(strings.ToLower(string(w.Cluster.ID)))
 	}},
-	{check: "agic-conflict", name: "two clusters", mentions: list("aks-green"), symptoms: list(overwritten), lookAlike: nothing, fault: func(w world) {
-		w.Overwrite()
-		w.Gateway.Tags.AGICCluster = demo.Group.Provider("Microsoft.ContainerService/managedClusters/aks-green")
-	}},
+	{check: "agic-conflict", name: "two clusters", mentions: list("aks-green"), symptoms: list(overwritten),
+		fault: func(w world) { w.Overwrite(); otherCluster(w, true) }, lookAlike: func(w world) { otherCluster(w, false) }},
+	{check: "agic-conflict", name: "not one that is retired", fault: secondAGIC(1), lookAlike: secondAGIC(0)},
+	{check: "agic-role-missing", name: "a gateway that only Helm's settings name", both: world.UseHelm, lookAlike: nothing,
+		fault:    func(w world) { w.Revoke(demo.AGICIdentity, demo.NodeGroup) },
+		mentions: list("Only Deployment agic/ingress-azure asks", "--only agic-role-missing"), fix: fixes.Disruptive},
+	{check: "agic-role-missing", name: "the subnet of a gateway that Helm's identity may write", both: world.UseHelm, lookAlike: nothing,
+		fault: noJoin, fix: fixes.Safe},
 
 	{check: "agic-target-prohibited", name: "prohibit all", both: shared, fault: synced(prohibit("prohibit-all-targets", "")),
 		mentions: list("prohibit-all-targets", "blog.example.com"), lookAlike: prohibit("legacy", "legacy.example.com")},

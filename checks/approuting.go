@@ -138,7 +138,7 @@ var appRoutingControllerUnavailable = &Check{Doc{
 			Evidence: names(unmet, func(c metav1.Condition) string {
 				return strings.TrimRight(fmt.Sprintf("%s is False: %s: %s", c.Type, c.Reason, c.Message), ": ")
 			}),
-			Advice: "See its pods.", Snippet: text.Command("kubectl", "get", "pods", "-n", aks.RoutingNamespace)}
+			Advice: "See its pods.", Snippet: text.Kubectl(p.Context, "get", "pods", "-n", aks.RoutingNamespace)}
 		if slices.ContainsFunc(unmet, func(c metav1.Condition) bool { return strings.Contains(c.Reason, "Collision") }) {
 			f.Advice, f.Snippet = "Its class or name is taken by something else. Remove that, or make the controller anew with another ingressClassName.", ""
 		} else if p.recent(unmet[0].LastTransitionTime.Time, 2*time.Minute) {
@@ -160,7 +160,7 @@ var appRoutingRoleMissing = &Check{Doc{
 	ID: "approuting-role-missing", Hop: Ingress, Title: "App routing may write its DNS zones and read its vaults",
 	Reads: "The roles of app routing's identity on each attached DNS zone, and on each Key Vault that an Ingress names.",
 	Means: "App routing cannot publish names in a zone, or cannot fetch a certificate.",
-	Fix:   "Grants the role. On a public zone that is disruptive, since it publishes names.",
+	Fix:   "Grants the role on the zone, or on the one secret. That is disruptive on a public zone, since it publishes names, and on a secret, since only an Ingress asks for it.",
 }, func(p *Pass) {
 	cluster, ok := p.clusterWhere(routes)
 	if !ok {
@@ -168,7 +168,7 @@ var appRoutingRoleMissing = &Check{Doc{
 	}
 	routing := cluster.Ingress.AppRouting
 	p.unknown(p.Ingresses.Why())
-	principal, zones, vaults := routing.Identity.ObjectID, aks.ZoneNeeds(routing), aks.RoutingVaults(&p.Kube)
+	principal, zones, vaults := routing.Identity.ObjectID, aks.ZoneNeeds(routing), aks.RoutingSecrets(&p.Kube)
 	if principal == "" && len(zones)+len(vaults) > 0 {
 		p.unknown("AKS has not made app routing's identity yet")
 		return
@@ -188,12 +188,12 @@ var appRoutingRoleMissing = &Check{Doc{
 		}
 		p.report(f)
 	}
-	for _, name := range vaults {
+	for name, secrets := range group(vaults, func(s aks.VaultSecretRef) string { return s.Vault }) {
 		unfetched := slices.ContainsFunc(p.Ingresses.Value, func(i *snapshot.Ingress) bool {
-			return aks.VaultName(i.Annotations[aks.VaultAnnotation]) == name && p.Secrets.Get(i.Sibling(aks.VaultSecret(i)).String()).Absent()
+			return aks.ParseVaultURI(i.Annotations[aks.VaultAnnotation]).Vault == name && p.Secrets.Get(i.Sibling(aks.VaultSecret(i)).String()).Absent()
 		})
-		if f := p.vaultFault(principal, aks.Subscriptions(p.NodeGroup), name, unfetched); f.Summary != "" {
-			f.Summary, f.Severity, f.causes = "App routing "+f.Summary, Warning, []effect{vaultDenied}
+		if f, refused := p.vaultFault(principal, aks.Subscriptions(p.NodeGroup), secrets, unfetched); len(refused) > 0 {
+			f.causes = []effect{vaultDenied}
 			p.report(f)
 		}
 	}

@@ -85,7 +85,7 @@ func awaitAGIC(findings []*Finding) {
 		}
 	}
 	for _, f := range findings {
-		if f.Site != nil && f.Loud() && coming[notSyncing(f.Site)] && !held[notSyncing(f.Site)] && slices.Contains(f.because, notSyncing(f.Site)) {
+		if f.Site != nil && f.Loud() && !f.isOutage && coming[notSyncing(f.Site)] && !held[notSyncing(f.Site)] && slices.Contains(f.because, notSyncing(f.Site)) {
 			*f = f.pending(f.Summary + ", until AGIC has started")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"aksdoctor/fixes"
 	"aksdoctor/internal/agic"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -50,6 +51,8 @@ const (
 	Failed  Status = "failed"
 	Skipped Status = "skipped"
 	Unknown Status = "unknown"
+	// UnderWay is for a check that has found only what Azure or a controller is at work on.
+	UnderWay Status = "pending"
 )
 
 // Outcome is a check's status. Reason says what could not be read, which a failed check can have too.
@@ -72,6 +75,8 @@ func NewOutcome(doc Doc, applies bool, findings []*Finding, unknown []string) Ou
 		outcome.Status = Failed
 	case len(reasons) > 0:
 		outcome.Status = Unknown
+	case slices.ContainsFunc(findings, func(f *Finding) bool { return f.Pending }):
+		outcome.Status = UnderWay
 	case applies || len(findings) > 0:
 		outcome.Status = Passed
 	}
@@ -83,22 +88,32 @@ type Result struct {
 	Outcomes []Outcome
 	Findings []*Finding
 	Sites    []*agic.Site
+
+	guard guard
 }
 
 // Run makes every check, folds symptoms under their root causes, and guards the fixes.
 func Run(s *snapshot.Snapshot) Result {
 	shared := newFacts(s)
 	result := Result{Sites: shared.all}
+	var passes []*Pass
 	for _, check := range All {
 		pass := &Pass{facts: shared, doc: check.Doc}
 		check.Run(pass)
-		result.Outcomes = append(result.Outcomes, NewOutcome(check.Doc, pass.applies, pass.findings, pass.reasons))
-		result.Findings = append(result.Findings, pass.findings...)
+		passes, result.Findings = append(passes, pass), append(result.Findings, pass.findings...)
 	}
-	causes := link(result.Findings)
+	result.guard = guard{shared, link(result.Findings)}
+	for _, pass := range passes {
+		result.Outcomes = append(result.Outcomes, NewOutcome(pass.doc, pass.applies, pass.findings, pass.reasons))
+	}
 	tellHostsApart(result.Findings)
 	for _, finding := range result.Findings {
-		shared.guard(finding, causes)
+		result.guard.review(finding)
+		if finding.Fix != nil {
+			for _, plan := range append([]*fixes.Plan{finding.Fix}, finding.Fix.Choices...) {
+				plan.Context = s.Context
+			}
+		}
 	}
 	Sort(result.Findings)
 	return result

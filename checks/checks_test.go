@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -189,32 +188,6 @@ func TestNothingReadMeansNothingKnown(t *testing.T) {
 	}
 	if len(result.Findings) > 0 {
 		t.Errorf("found %s", result.Findings[0].Summary)
-	}
-}
-
-func TestGuards(t *testing.T) {
-	for name, c := range map[string]struct {
-		change   func(world)
-		risk     fixes.Risk
-		restarts bool
-	}{
-		"nothing in the way":           {nothing, fixes.Safe, true},
-		"a hand-made route":            {func(w world) { w.Overwrite("10.50.0.4") }, fixes.Disruptive, true},
-		"an Ingress that would freeze": {func(w world) { path(w).Path = "/(.*)/x" }, fixes.Safe, false},
-		"another cluster's tag": {func(w world) {
-			w.Gateway.Tags.AGICCluster = demo.Group.Provider("Microsoft.ContainerService/managedClusters/other")
-		}, "", false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := fixture{check: "agic-role-missing", both: func(w world) { w.Revoke(demo.AGICIdentity, w.Subnet("gateway").ID) }}
-			_, _, d := f.build(t, c.change)
-			root := f.root(t, d)
-			plan := ptr.Deref(root.Fix, fixes.Plan{})
-			restarts := strings.Contains(strings.Join(plan.Commands(), " "), "kubectl delete pod")
-			if plan.Risk != c.risk || restarts != c.restarts || plan.Named != (c.risk == fixes.Disruptive) || (root.Withheld != "") != (c.risk == "") {
-				t.Errorf("got %+v, withheld %q", plan, root.Withheld)
-			}
-		})
 	}
 }
 

@@ -34,7 +34,7 @@ var clusterRoleMissing = &Check{Doc{
 	ID: "cluster-role-missing", Hop: Cluster, Title: "The cluster may join its subnets, route table and IPs",
 	Reads: "The roles of the cluster's identity on what it uses outside the node group, and on that group.",
 	Means: "The cluster's identity rewrites the shared load balancer for every Service, so one missing right leaves them all pending. With a service principal the check is unknown.",
-	Fix:   "Grants Network Contributor at that scope.",
+	Fix:   "Grants the smallest role at that scope. That is disruptive where only a Service's annotation names the scope.",
 }, func(p *Pass) {
 	cluster, ok := p.cluster()
 	if !ok {

@@ -74,6 +74,19 @@ var edgeFixtures = []fixture{
 	{check: "approuting-role-missing", name: "public zone", both: zone("dnsZones"), fault: nothing, severity: checks.Warning, mentions: list("publishes"), fix: fixes.Disruptive,
 		lookAlike: func(w world) { w.Grant(demo.RoutingIdentity, rbac.DNSContributor, demo.NetworkGroup) }},
 
+	{check: "approuting-role-missing", name: "one secret", both: fromVault("keyvault-wiki"), lookAlike: nothing, severity: checks.Warning, fix: fixes.Disruptive,
+		fault:    func(w world) { w.Revoke(demo.RoutingIdentity, vault.ID) },
+		mentions: list("Only Ingress wiki/wiki asks", "--scope "+string(vault.ID)+"/secrets/wiki", "--only approuting-role-missing")},
+	{check: "cluster-role-missing", name: "a group that a Service names", severity: checks.Warning, fix: fixes.Disruptive, fault: nothing,
+		both: func(w world) {
+			wantsIP(demo.Group, "Standard", "203.0.113.41")(w)
+			mqttService(w).Annotations[aks.IPGroup] = demo.Group.Name()
+			w.Grant(demo.ClusterIdentity, rbac.Reader, demo.Group)
+		},
+		mentions: list("Only Service iot/mqtt asks", "Grant Network Contributor on public IP pip-mqtt", "--only cluster-role-missing"),
+		lookAlike: func(w world) {
+			w.Grant(demo.ClusterIdentity, rbac.NetworkContributor, demo.Group.Provider("Microsoft.Network/publicIPAddresses/pip-mqtt"))
+		}},
 	{check: "outbound-ip-unattached", name: "wanted", intent: snapshot.Intent{OutboundIP: "203.0.113.50"}, severity: checks.Warning, fix: fixes.Disruptive,
 		fault: func(w world) {
 			w.AddIP(demo.NetworkGroup, "pip-egress", "203.0.113.50")

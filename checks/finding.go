@@ -64,6 +64,10 @@ type Finding struct {
 	Source   *Source
 
 	causes, because []effect
+	// claims is the Ingresses that its fix hands to AGIC.
+	claims []*snapshot.Ingress
+	// isOutage says that requests fail now, so that the finding is never played down as under way.
+	isOutage bool
 }
 
 // Source is the place of a finding in Terraform, and the change that mends it.
@@ -145,6 +149,16 @@ func quoted(label, words string) string {
 const mostNamed, mostLines = 4, 20
 
 func brief(items []string) string { return text.List(items, mostNamed) }
+
+// distinct leaves out empty and repeated lines, and keeps the order.
+func distinct(lines []string) []string {
+	seen := map[string]bool{"": true}
+	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
+		repeated := seen[line]
+		seen[line] = true
+		return repeated
+	})
+}
 
 func capped(lines []string) []string {
 	if len(lines) <= mostLines {

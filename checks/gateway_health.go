@@ -59,11 +59,14 @@ var gatewayBackendUnhealthy = &Check{Doc{
 		inUse := slices.DeleteFunc(slices.Clone(site.Routes), func(pair agic.Pair) bool { return pair.Live.Pool == "" })
 		for key, pairs := range group(inUse, func(pair agic.Pair) string { return pair.Live.Probed() }) {
 			backend := pairs[0].Wanted.Backend
-			if down, judged := p.failing(backend, p.probes[site].verdicts[key]); len(down) > 0 {
+			if down, judged, settled := p.failing(backend, p.probes[site].verdicts[key]); len(down) > 0 {
 				f := p.unhealthy(backend, live.of(pairs[0].Live.Settings, backend), down, judged)
 				f.Site, f.Hosts = site, hostsOf(pairs)
 				if !answered(down[0].Log) {
 					f.because = []effect{unreachable(site, backend.Service)}
+				}
+				if !settled && f.Severity != Error {
+					f = f.pending("The gateway's probe of " + backend.Service.String() + " does not pass yet for pods that have just started")
 				}
 				p.report(f)
 			}
@@ -71,31 +74,32 @@ var gatewayBackendUnhealthy = &Check{Doc{
 	}
 }}
 
-// failing picks the servers that fail although their pods have been ready for a while, and counts all such pods.
-func (p *Pass) failing(backend *agic.Backend, servers []arm.ServerHealth) (down []arm.ServerHealth, judged int) {
+// failing picks the servers that fail although their pods are ready, and counts those that pass with them.
+// settled says that one of the failing pods has had time to pass.
+func (p *Pass) failing(backend *agic.Backend, servers []arm.ServerHealth) (down []arm.ServerHealth, judged int, settled bool) {
 	if p.unknown(backend.Unknown) {
-		return nil, 0
+		return nil, 0, false
 	}
 	subset, _ := agic.PoolSubset(p.EndpointsOf(backend.Service).Value, backend.PodPort)
-	settled := map[string]bool{}
+	ready, young := map[string]bool{}, map[string]bool{}
 	for _, address := range subset.Ready {
-		settled[address] = true
+		ready[address] = true
 	}
 	for _, pod := range p.PodsOf(backend.Service).Value {
-		settled[pod.IP] = settled[pod.IP] && !p.recent(pod.Moved, 2*time.Minute)
+		young[pod.IP] = p.recent(pod.Moved, 2*time.Minute)
 	}
 	for _, server := range servers {
 		switch {
 		case server.Up():
 			judged++
-		case !settled[server.Address]:
+		case !ready[server.Address]:
 		case server.Down():
-			down, judged = append(down, server), judged+1
+			down, judged, settled = append(down, server), judged+1, settled || !young[server.Address]
 		case server.Unknown():
 			p.unknown("the gateway reports backend health as Unknown, which a security group or a route on its subnet can cause")
 		}
 	}
-	return down, judged
+	return down, judged, settled
 }
 
 type liveProbes struct {
@@ -106,8 +110,8 @@ type liveProbes struct {
 // of is the probe on the gateway, which for two paths to one Service may be either path's.
 func (l liveProbes) of(settings string, backend *agic.Backend) agic.Probe {
 	probe := backend.Probe
-	if live := l.probes.At(l.settings.Named(settings).Props.Probe).Props; live.Path != "" && live.Path != probe.Path {
-		probe.Path, probe.Source = live.Path, "the gateway"
+	if live := l.probes.At(l.settings.Named(settings).Props.Probe).Props; live.Path != "" && string(live.Path) != probe.Path {
+		probe.Path, probe.Source = string(live.Path), "the gateway"
 	}
 	return probe
 }

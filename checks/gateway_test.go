@@ -16,7 +16,19 @@ import (
 	"aksdoctor/internal/snapshot"
 )
 
-func movePods(w world) { endpoints(w).Subsets[0].Addresses[0].IP = "10.40.9.9" }
+func blogPod(w world, n int) *corev1.Pod {
+	return demo.Get[*corev1.Pod](w, "blog", fmt.Sprint("blog-", n))
+}
+
+// movePods gives one of the blog's pods another address, and nothing answers at the old one.
+func movePods(w world) {
+	w.ProbeLog = deadAt(blogPod(w, 0).Status.PodIP)
+	blogPod(w, 0).Status.PodIP, endpoints(w).Subsets[0].Addresses[0].IP = "10.40.9.9", "10.40.9.9"
+}
+
+func youngPods(w world) {
+	blogPod(w, 0).CreationTimestamp, blogPod(w, 1).CreationTimestamp = demo.Ago(time.Minute), demo.Ago(time.Minute)
+}
 
 func leak(n int) func(world) {
 	return func(w world) {
@@ -47,7 +59,7 @@ func updatingSince(d time.Duration) func(world) {
 func addHandMade(w world) {
 	g := w.Gateway
 	ref := func(name string) arm.Ref { return arm.Ref{ID: g.ID.Child("parts", name)} }
-	g.Listeners = append(g.Listeners, arm.Part[arm.Listener]{Name: "legacy", Props: arm.Listener{Frontend: ref("public"), Port: ref("fp-80"), Host: "legacy.example.com"}})
+	g.Listeners = append(g.Listeners, arm.Part[arm.Listener]{Name: "legacy", Props: arm.Listener{Binding: arm.Binding{Frontend: ref("public"), Port: ref("fp-80")}, Host: "legacy.example.com"}})
 	g.Rules = append(g.Rules, arm.Part[arm.Rule]{Name: "legacy", Props: arm.Rule{Priority: 10, Listener: ref("legacy"), Target: arm.Target{Pool: ref("legacy")}}})
 	g.Pools = append(g.Pools, arm.Part[arm.BackendPool]{Name: "legacy", Props: arm.BackendPool{NICs: []arm.Ref{{ID: demo.Group.Provider("Microsoft.Network/networkInterfaces/vm-legacy/ipConfigurations/one")}}}})
 }
@@ -78,6 +90,16 @@ var gatewayFixtures = []fixture{
 			demo.Get[*corev1.Pod](w, "blog", "blog-0").CreationTimestamp = demo.Ago(4 * time.Minute)
 		}},
 
+	{check: "gateway-pool-stale", name: "dead, however young the pods are", fix: fixes.Safe, mentions: list("10.40.9.9", "502"),
+		both:  func(w world) { youngPods(w); setPool(w, blogPool, "10.40.9.9") },
+		fault: func(w world) { w.ProbeLog = deadAt("10.40.9.9") }, lookAlike: nothing},
+	{check: "gateway-pool-stale", name: "dead while the gateway is Updating", mentions: list("under way"), lookAlike: nothing,
+		both:  func(w world) { updatingSince(time.Minute)(w); setPool(w, blogPool, "10.40.9.9") },
+		fault: func(w world) { w.ProbeLog = deadAt("10.40.9.9") }},
+	{check: overwritten, name: "nobody else wrote it", fix: fixes.Safe, mentions: list("nothing shows that another tool"), lookAlike: world.Sync,
+		both: func(w world) { w.AddSite("new", "new", "new.example.com", "/") }, fault: nothing},
+	{check: "gateway-foreign-config", name: "TCP listener", fault: addTCP, severity: checks.Warning, mentions: list("tcp://*:1433", "10.50.0.7"),
+		lookAlike: func(w world) { addTCP(w); setPool(w, "sql") }},
 	{check: "gateway-foreign-config", name: "virtual machines", both: addHandMade, fault: nothing, severity: checks.Warning, mentions: list("legacy.example.com", "vm-legacy"),
 		lookAlike: func(w world) { shared(w); prohibit("legacy", "legacy.example.com")(w); addHandMade(w) }},
 
@@ -98,11 +120,12 @@ var gatewayFixtures = []fixture{
 		both: func(w world) {
 			w.FailProbes("blog", "blog", "Received invalid status code: 401 in the backend server's HTTP response.")
 		}, fault: nothing,
-		lookAlike: func(w world) { // the pods are still starting
-			for _, name := range list("blog-0", "blog-1") {
-				demo.Get[*corev1.Pod](w, "blog", name).CreationTimestamp = demo.Ago(time.Minute)
-			}
+		lookAlike: func(w world) { // one pod is still starting, and the other serves
+			youngPods(w)
+			w.ProbeLog = deadAt(blogPod(w, 0).Status.PodIP)
 		}},
+	{check: unhealthy, name: "every pod, however young", both: youngPods, lookAlike: nothing, mentions: list("2 of 2 pods"),
+		fault: func(w world) { w.FailProbes("blog", "blog", demo.NoConnection) }},
 	{check: unhealthy, name: "nothing listens", fault: func(w world) { w.FailProbes("blog", "blog", demo.NoConnection) }, mentions: list("loopback"), lookAlike: nothing},
 
 	{check: "gateway-keyvault-access", name: "no role", symptoms: list("gateway-failed", syncFailing), mentions: list("kv-shop", "Key Vault Secrets User"),
@@ -115,6 +138,7 @@ var gatewayFixtures = []fixture{
 		fault: refused("ApplicationGatewayKeyVaultSecretException", func(w world) {
 			w.Gateway.State = arm.Failed
 			w.Grant("gateway-principal", rbac.Contributor, vault.ID) // which has no data action
+			w.Grant("gateway-principal", rbac.SecretsUser, vault.ID.Child("secrets", "another"))
 		}),
-		lookAlike: func(w world) { w.Grant("gateway-principal", rbac.SecretsUser, demo.Group) }},
+		lookAlike: func(w world) { w.Grant("gateway-principal", rbac.SecretsUser, vault.ID.Child("secrets", "wildcard")) }},
 }

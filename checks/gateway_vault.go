@@ -2,42 +2,47 @@ package checks
 
 import (
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
 	"aksdoctor/fixes"
 	"aksdoctor/internal/agic"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
-	"aksdoctor/internal/rbac"
 	"aksdoctor/internal/text"
 )
 
 var gatewayKeyVaultAccess = &Check{Doc{
 	ID: "gateway-keyvault-access", Hop: Gateway, Title: "The gateway can read its Key Vault certificates",
-	Reads: "The gateway's certificates and identity, and each vault's roles or access policies. A role on any one secret counts for its vault.",
+	Reads: "The gateway's certificates and identity, and each vault's roles or access policies. A role on one secret covers that secret only.",
 	Means: "The gateway's own identity, not AGIC's, cannot read a certificate. The gateway disables that listener, and every write fails.",
 	Fix:   "Advice, with the command.",
 }, func(p *Pass) {
 	for _, site := range p.sitesWhere(func(s *agic.Site) bool {
-		return !p.unknown(s.Gateway.Why()) && s.Gateway.OK() && len(aks.GatewayVaults(s.Gateway.Value)) > 0
+		return !p.unknown(s.Gateway.Why()) && s.Gateway.OK() && len(aks.GatewaySecrets(s.Gateway.Value)) > 0
 	}) {
 		gateway := site.Gateway.Value
-		vaults, principal := aks.GatewayVaults(gateway), gateway.Identity.ObjectID()
-		for _, name := range slices.Sorted(maps.Keys(vaults)) {
-			f := Finding{Summary: "It has no identity", Evidence: []string{"the gateway has no managed identity"},
-				Advice: "Give the gateway a user-assigned identity that has Key Vault Secrets User on the vault."}
+		failing := gateway.State == arm.Failed || decode(site.Write.Problem).kind == vaultRefusal
+		for name, secrets := range group(aks.GatewaySecrets(gateway), func(s aks.VaultSecretRef) string { return s.Vault }) {
+			f := Finding{Evidence: []string{"the gateway has no managed identity"},
+				Advice: "Give the gateway a user-assigned identity that has Key Vault Secrets User on its certificates."}
 			if len(gateway.Identity.UserAssigned) > 0 {
-				f = p.vaultFault(principal, aks.Subscriptions(gateway.ID, p.NodeGroup), name, gateway.State == arm.Failed || decode(site.Write.Problem).kind == vaultRefusal)
+				f, secrets = p.vaultFault(gateway.Identity.ObjectID(), aks.Subscriptions(gateway.ID, p.NodeGroup), secrets, failing)
 			}
-			if f.Summary == "" {
+			if len(secrets) == 0 {
 				continue
 			}
+			var certificates []string
+			for _, certificate := range gateway.Certificates {
+				if slices.Contains(secrets, aks.ParseVaultURI(certificate.Props.VaultSecret)) {
+					certificates = append(certificates, certificate.Name)
+				}
+			}
 			f.Subject, f.Site, f.Detail, f.Severity, f.Fix = onAzure(gateway.ID), site, name, Error, nil
-			f.Summary = fmt.Sprintf("Gateway %s cannot read %s in Key Vault %s", gateway.Name, brief(vaults[name]), name)
+			f.Summary = fmt.Sprintf("Gateway %s cannot read %s in Key Vault %s", gateway.Name, brief(certificates), name)
 			f.causes = append(refuses(site, vaultRefusal), gatewayFails(site), frozen(site))
 			for _, listener := range site.Live {
-				if slices.Contains(vaults[name], listener.Certificate) {
+				if slices.Contains(certificates, listener.Certificate) {
 					f.Hosts, f.Ports = append(f.Hosts, listener.Hosts...), append(f.Ports, listener.Port)
 				}
 			}
@@ -46,28 +51,31 @@ var gatewayKeyVaultAccess = &Check{Doc{
 	}
 }}
 
-// vaultFault says that a principal may not fetch certificates from a vault, or is the zero Finding.
-func (p *Pass) vaultFault(principal string, subscriptions []arm.ID, name string, failing bool) Finding {
-	vault, ok := have(p, aks.FindVault(p.Snapshot, subscriptions, name))
+// vaultFault returns the secrets of one vault that a principal may not fetch, and the finding that says so.
+func (p *Pass) vaultFault(principal string, subscriptions []arm.ID, secrets []aks.VaultSecretRef, failing bool) (f Finding, refused []aks.VaultSecretRef) {
+	vault, ok := have(p, aks.FindVault(p.Snapshot, subscriptions, secrets[0].Vault))
 	if !ok {
-		return Finding{}
+		return Finding{}, nil
 	}
-	need, verdict := aks.ReadSecrets(vault), aks.VaultAccess(p.Snapshot, principal, vault, failing)
-	if verdict.Outcome == rbac.Unknown {
-		p.unknown(verdict.Reason)
-	}
-	if verdict.Outcome != rbac.Missing && verdict.Outcome != rbac.Denied {
-		return Finding{}
-	}
-	f := Finding{Subject: onAzure(vault.ID), Summary: "may not " + need.String(), Advice: "Let the identity read the vault's secrets.",
-		Evidence: []string{fmt.Sprintf("identity %s lacks %s on %s", principal, need.Action, vault.ID), verdict.Reason},
-		Snippet:  text.Command("az", "keyvault", "set-policy", "--name", vault.Name, "--object-id", principal, "--secret-permissions", "get")}
-	if vault.RBAC {
-		grant := fixes.GrantRoles(fixes.Holder{ObjectID: principal, Label: "certificates"}, []rbac.Need{need})
-		f.Snippet = grant.Commands()[0]
-		if verdict.Outcome == rbac.Missing {
-			f.Fix = grant
+	missing := gaps{principal: principal}
+	for _, secret := range secrets {
+		if p.isGap(&missing, secret.Need(vault), aks.VaultAccess(p.Snapshot, principal, vault, secret, failing)) {
+			refused = append(refused, secret)
 		}
 	}
-	return f
+	if len(refused) == 0 {
+		return Finding{}, nil
+	}
+
+	f = missing.finding("App routing", fixes.Holder{Label: "certificates"})
+	f.Subject, f.Summary = onAzure(vault.ID), f.Summary+" in "+vault.ID.Label()
+	switch {
+	case !vault.RBAC:
+		f.Fix, f.Advice = nil, "Let the identity read the vault's secrets. An access policy cannot be narrowed to one of them."
+		f.Snippet = text.Command("az", "keyvault", "set-policy", "--subscription", vault.ID.Subscription(), "--name", vault.Name,
+			"--object-id", principal, "--secret-permissions", "get")
+	case f.Fix != nil:
+		f.Advice, f.Snippet = "Let the identity read those secrets.", strings.Join(f.Fix.Commands(), "\n")
+	}
+	return f, refused
 }

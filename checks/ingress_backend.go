@@ -174,7 +174,7 @@ func (p *Pass) whyEmpty(f Finding, service *snapshot.Service) Finding {
 		f.Evidence = append(f.Evidence, capped(names(pods.Value, func(pod *snapshot.Pod) string {
 			return "pod " + pod.Name + ": " + cmp.Or(pod.Trouble, "not ready")
 		}))...)
-		f.Advice, f.Snippet = "See why its pods are not ready.", text.Command(kube.Pods.Named(service.Namespace, pods.Value[0].Name).Kubectl("describe")...)
+		f.Advice, f.Snippet = "See why its pods are not ready.", kube.Pods.Named(service.Namespace, pods.Value[0].Name).Kubectl(p.Context, "describe")
 	}
 	return f
 }
@@ -186,7 +186,7 @@ func (p *Pass) whyNoPods(f Finding, service *snapshot.Service) Finding {
 	selected := slices.DeleteFunc(slices.Clone(workloads), func(w snapshot.Workload) bool { return !service.Selects(w.Labels) })
 	if i := slices.IndexFunc(selected, func(w snapshot.Workload) bool { return w.Replicas > 0 }); i >= 0 {
 		f.Advice = "Deployment " + selected[i].Name + " matches, but has no pod. See why."
-		f.Snippet = text.Command(kube.Deployments.Named(service.Namespace, selected[i].Name).Kubectl("describe")...)
+		f.Snippet = kube.Deployments.Named(service.Namespace, selected[i].Name).Kubectl(p.Context, "describe")
 		return f
 	}
 	if len(selected) > 0 {

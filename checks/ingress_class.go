@@ -89,7 +89,7 @@ func (p *Pass) meantFor(ingress *snapshot.Ingress) *agic.Site {
 }
 
 func (p *Pass) reclass(f Finding, ingress *snapshot.Ingress, site *agic.Site) Finding {
-	f.Site, f.Severity = site, Error
+	f.Site, f.Severity, f.claims = site, Error, []*snapshot.Ingress{ingress}
 	if !site.Watches(ingress.Namespace) {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("AGIC %s watches only %s", site.Key, brief(site.Namespaces)))
 		f.Advice = "Add " + ingress.Namespace + " to the namespaces that AGIC watches, or move the Ingress."

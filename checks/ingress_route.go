@@ -110,12 +110,12 @@ func (p *Pass) shadowedPaths(listener *agic.Listener) {
 // shadowedHosts finds hosts that a wildcard listener with an earlier rule takes.
 func (p *Pass) shadowedHosts(site *agic.Site) {
 	wildcards := slices.DeleteFunc(slices.Clone(site.Live), func(l *agic.Listener) bool {
-		return len(l.Routes) == 0 || len(l.Hosts) > 0 && !strings.ContainsAny(strings.Join(l.Hosts, ""), "*?")
+		return len(l.Routes) == 0 || !l.HasWildcard()
 	})
 	if len(wildcards) == 0 {
 		return
 	}
-	live := map[string]*agic.Listener{}
+	routing, live := agic.NewRouting(site.Live), map[string]*agic.Listener{}
 	for _, listener := range site.Live {
 		live[listener.Address()] = listener
 	}
@@ -124,7 +124,7 @@ func (p *Pass) shadowedHosts(site *agic.Site) {
 		if own == nil || len(own.Hosts) == 0 || slices.Contains(wildcards, own) {
 			continue
 		}
-		if picked := agic.Pick(append([]*agic.Listener{own}, wildcards...), own.Hosts[0], own.Port, own.Private); picked != own {
+		if picked := routing.Pick(agic.Request{Host: own.Hosts[0], Port: own.Port, Private: own.Private}); slices.Contains(wildcards, picked) {
 			p.report(Finding{Subject: onIngress(ingress), Detail: own.Hosts[0], Severity: Warning, Hosts: own.Hosts, Ports: []int32{own.Port},
 				Summary:  fmt.Sprintf("The listener for %s takes the requests for %s", picked.URL(""), own.Hosts[0]),
 				Evidence: []string{fmt.Sprintf("its rule has priority %d, ahead of %d", picked.Priority, own.Priority)},
@@ -137,7 +137,7 @@ func (p *Pass) priorityClashes(site *agic.Site) {
 	for priority, pairs := range group(site.Routes, func(pair agic.Pair) int32 { return pair.Listener.Priority }) {
 		listeners := names(pairs, func(pair agic.Pair) string { return pair.Listener.URL("") })
 		ingress := pairs[len(pairs)-1].Wanted.Backend.Ingress
-		if priority == 0 || len(listeners) < 2 {
+		if !pairs[0].Listener.Pinned || len(listeners) < 2 {
 			continue
 		}
 		p.report(Finding{Subject: onIngress(ingress), Detail: agic.RulePriority,

@@ -65,7 +65,7 @@ func (p *Pass) secretFault(ingress *snapshot.Ingress, tls networkingv1.IngressTL
 	hosts := slices.DeleteFunc(ingress.Hosts(), func(host string) bool { return len(tls.Hosts) > 0 && !slices.Contains(tls.Hosts, host) })
 	f := Finding{Subject: onIngress(ingress), Detail: tls.SecretName, Severity: Error, Hosts: hosts, Ports: []int32{443},
 		Advice:  "Put a certificate for " + cmp.Or(brief(hosts), "the Ingress's hosts") + " in the Secret.",
-		Snippet: text.Command("kubectl", "create", "secret", "tls", key.Name, "-n", key.Namespace, "--cert", "tls.crt", "--key", "tls.key")}
+		Snippet: text.Kubectl(p.Context, "create", "secret", "tls", key.Name, "-n", key.Namespace, "--cert", "tls.crt", "--key", "tls.key")}
 	if secret.Absent() {
 		return p.secretAbsent(f, ingress, key)
 	}
@@ -104,7 +104,7 @@ func (p *Pass) secretAbsent(f Finding, ingress *snapshot.Ingress, key snapshot.K
 	case (issued || fromVault) && p.recent(ingress.Changed, 15*time.Minute):
 		return f.pending("The certificate for Ingress " + ingress.Key.String() + " is on its way")
 	case issued:
-		f.Advice, f.Snippet = "cert-manager has not issued it. See why.", text.Command("kubectl", "describe", "certificate", key.Name, "-n", key.Namespace)
+		f.Advice, f.Snippet = "cert-manager has not issued it. See why.", text.Kubectl(p.Context, "describe", "certificate", key.Name, "-n", key.Namespace)
 	case fromVault:
 		f.Advice, f.Snippet, f.because = "App routing has not copied it from Key Vault. Check the certificate's address, and that the Key Vault provider add-on is on.", "", []effect{vaultDenied}
 	case p.forAGIC(ingress):

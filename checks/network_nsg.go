@@ -85,10 +85,10 @@ func (p *Pass) blocks(f *filter, flow network.Flow, what string) (Finding, bool)
 	if decision.Access != network.Blocked {
 		return Finding{}, false
 	}
-	return f.finding(flow, decision, what), true
+	return p.blockedBy(f, flow, decision, what), true
 }
 
-func (f *filter) finding(flow network.Flow, decision network.Decision, what string) Finding {
+func (p *Pass) blockedBy(f *filter, flow network.Flow, decision network.Decision, what string) Finding {
 	direction, protocol := "Inbound", "Tcp"
 	if flow.Outbound {
 		direction = "Outbound"
@@ -101,23 +101,44 @@ func (f *filter) finding(flow network.Flow, decision network.Decision, what stri
 		to = "*"
 	}
 	id := f.group.ID
-	return Finding{Subject: onAzure(id), Detail: what, Severity: Error,
+	found := Finding{Subject: onAzure(id), Detail: what, Severity: Error,
 		Summary: fmt.Sprintf("Security group %s blocks %s", id.Name(), what),
 		Evidence: []string{fmt.Sprintf("rule %s (priority %d) denies %s %s from %s to %s on port %s",
 			decision.Rule, decision.Priority, strings.ToLower(direction), strings.ToUpper(protocol), flow.From, flow.To, flow.Ports)},
-		Advice: "Allow it ahead of that rule.",
-		Snippet: text.Command("az", "network", "nsg", "rule", "create", "--subscription", id.Subscription(), "--resource-group", id.Group(), "--nsg-name", id.Name(),
-			"--name", "allow-"+flow.Ports.String(), "--priority", fmt.Sprint(f.freePriority(decision.Priority)), "--direction", direction, "--access", "Allow",
-			"--protocol", protocol, "--source-address-prefixes", flow.From.String(), "--destination-address-prefixes", to, "--destination-port-ranges", flow.Ports.String())}
+		Advice: "Allow it ahead of that rule."}
+
+	rule, ok := p.newRule(f.group, "allow-"+strings.ToLower(direction)+"-"+flow.Ports.String(), decision.Priority)
+	if !ok {
+		found.Advice = "No priority ahead of that rule is free. Give it a higher number, and then allow the traffic ahead of it."
+		return found
+	}
+	found.Snippet = text.Command("az", "network", "nsg", "rule", "create", "--subscription", id.Subscription(), "--resource-group", id.Group(),
+		"--nsg-name", id.Name(), "--name", rule.Name, "--priority", fmt.Sprint(rule.Props.Priority), "--direction", direction,
+		"--access", "Allow", "--protocol", protocol, "--source-address-prefixes", flow.From.String(),
+		"--destination-address-prefixes", to, "--destination-port-ranges", flow.Ports.String())
+	return found
 }
 
-// freePriority is the nearest unused priority ahead of a rule's. Azure takes 100 to 4096.
-func (f *filter) freePriority(behind int) int {
-	priority := min(behind-1, 4000)
-	for priority > 100 && slices.ContainsFunc(f.group.Properties.Rules, func(r arm.Part[arm.SecurityRule]) bool { return r.Props.Priority == priority }) {
-		priority--
+// newRule picks a name and a priority that neither the group nor another finding's command has.
+// az overwrites a rule of the same name.
+func (p *Pass) newRule(group *arm.SecurityGroup, name string, ahead int) (rule arm.Part[arm.SecurityRule], ok bool) {
+	const lowest, usual = 100, 4000 // Azure takes 100 to 4096
+	takenNames, takenPriorities := map[string]bool{}, map[int]bool{}
+	for _, other := range slices.Concat(group.Properties.Rules, p.advised[group.ID.Key()]) {
+		takenNames[strings.ToLower(other.Name)], takenPriorities[other.Props.Priority] = true, true
 	}
-	return max(priority, 100)
+	rule.Name, rule.Props.Priority = name, min(ahead-1, usual)
+	for n := 2; takenNames[rule.Name]; n++ {
+		rule.Name = fmt.Sprint(name, "-", n)
+	}
+	for takenPriorities[rule.Props.Priority] {
+		rule.Props.Priority--
+	}
+	if p.advised == nil {
+		p.advised = map[string][]arm.Part[arm.SecurityRule]{}
+	}
+	p.advised[group.ID.Key()] = append(p.advised[group.ID.Key()], rule)
+	return rule, rule.Props.Priority >= lowest
 }
 
 func (p *Pass) managementFlows(site *agic.Site, own *filter) {
@@ -199,7 +220,7 @@ func (p *Pass) backendFlows(site *agic.Site, subnet *arm.Subnet) {
 					blocked = append(blocked, t)
 					if found.Summary == "" {
 						flow.To.Range = p.podRange(flow.To.Range)
-						found = f.finding(flow, decision, what)
+						found = p.blockedBy(f, flow, decision, what)
 					}
 				}
 			}

@@ -41,6 +41,8 @@ type Pass struct {
 	findings []*Finding
 	reasons  []string
 	seen     map[string]*Finding
+	// advised is the rules that its findings tell the person to add, by security group.
+	advised map[string][]arm.Part[arm.SecurityRule]
 }
 
 // report adds a finding. One that the check has reported already only gains hosts.
@@ -191,6 +193,14 @@ func names[T any](items []T, name func(T) string) []string {
 		all = append(all, name(item))
 	}
 	return text.Set(all)
+}
+
+// without returns the items that are not in a sorted list.
+func without(items, sorted []string) []string {
+	return slices.DeleteFunc(slices.Clone(items), func(item string) bool {
+		_, found := slices.BinarySearch(sorted, item)
+		return found
+	})
 }
 
 func urls(pairs []agic.Pair) []string { return names(pairs, agic.Pair.URL) }

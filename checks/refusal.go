@@ -79,6 +79,6 @@ func (f Finding) freeze(site *agic.Site, why refusal) Finding {
 // accepted reports whether Azure has taken an Ingress as it is, which refutes a predicted freeze.
 func accepted(site *agic.Site, ingress *snapshot.Ingress) bool {
 	return site.Write.Applied && site.Gateway.OK() && !slices.ContainsFunc(site.Routes, func(pair agic.Pair) bool {
-		return pair.Match == agic.Gone && pair.Wanted.Backend.Ingress == ingress
+		return pair.Standing == agic.Gone && pair.Wanted.Backend.Ingress == ingress
 	})
 }

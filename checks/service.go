@@ -41,7 +41,7 @@ var servicePending = &Check{Doc{
 		f := Finding{Subject: on(kube.Services, service.Meta), Severity: Error, Services: []snapshot.Key{service.Key},
 			Summary:  "Service " + service.Key.String() + " has no address",
 			Evidence: []string{"it was created " + text.Span(p.Since(service.Created)) + " ago", quoted("the cloud provider", event.Message)},
-			Advice:   "See its events.", Snippet: text.Command(kube.Services.Named(service.Namespace, service.Name).Kubectl("describe")...),
+			Advice:   "See its events.", Snippet: kube.Services.Named(service.Namespace, service.Name).Kubectl(p.Context, "describe"),
 			because: []effect{clusterStopped, noAddress(service.Key)}}
 		if event.Message == "" || text.ContainsAny(event.Message, "AuthorizationFailed", "failed to get subnet") {
 			f.because = append(f.because, balancerDenied)
@@ -143,9 +143,9 @@ func (p *Pass) publicIPFault(f *Finding, service *snapshot.Service, wish aks.Wis
 	if len(found) == 1 {
 		f.Fix = fixes.Annotate(kube.Services, service.Meta, aks.IPGroup, ip.ID.Group()).Disrupts("The Service then becomes reachable at " + ip.Label() + ".")
 		f.Fix.Named = true
-		if missing := p.gaps(cluster.Identity.ObjectID(), aks.UseIPsIn(ip.ID.GroupID())); len(missing.needs) > 0 && !missing.denied {
+		if missing := p.gaps(cluster.Identity.ObjectID(), aks.UseIP(service.Key, ip.ID.GroupID(), ip.ID)); len(missing.needs) > 0 && !missing.denied {
 			grant := fixes.GrantRoles(clusterHolder(cluster), missing.needs)
-			f.Fix.Steps, f.Fix.Lasting.Terraform = append(grant.Steps, f.Fix.Steps...), grant.Lasting.Terraform
+			f.Fix.After(grant).Lasting.Terraform = grant.Lasting.Terraform
 		}
 	}
 	return "is in " + ip.ID.GroupID().Label()

@@ -54,7 +54,7 @@ func enum[S ~string](values ...S) *jsonschema.Schema {
 
 func TestTheSchemaIsCurrent(t *testing.T) {
 	schema, err := jsonschema.For[report.Report](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[checks.Status]():   enum(checks.Passed, checks.Failed, checks.Skipped, checks.Unknown),
+		reflect.TypeFor[checks.Status]():   enum(checks.Passed, checks.Failed, checks.Skipped, checks.Unknown, checks.UnderWay),
 		reflect.TypeFor[checks.Severity](): enum(checks.Error, checks.Warning, checks.Info),
 		reflect.TypeFor[fixes.Risk]():      enum(fixes.Safe, fixes.Disruptive),
 		reflect.TypeFor[fixes.Outcome](): enum(report.Planned, report.Skipped, fixes.Refused, fixes.Unneeded, fixes.Fixed, fixes.Applied,

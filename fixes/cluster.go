@@ -114,7 +114,7 @@ func AttachOutboundIP(cluster *arm.Cluster, ip *arm.PublicIP, grant *Plan) *Plan
 	}
 	plan := &Plan{Title: step.What, Risk: Disruptive, Named: true, Notes: []string{reconciles}, Steps: []Step{step}, Lasting: OnePassOutbound(cluster, ip)}
 	if grant != nil {
-		plan.Steps = slices.Concat(grant.Steps, plan.Steps)
+		plan.After(grant)
 	}
 	return plan
 }

@@ -94,8 +94,8 @@ type Record struct {
 	Step      json.RawMessage `json:"step"`
 }
 
-func newRecord(step Step) Record {
-	return Record{Kind: step.kind(), Summary: text.Line(step.Summary()), Command: step.Command(), State: Planned, Step: value(step)}
+func newRecord(step Step, context string) Record {
+	return Record{Kind: step.kind(), Summary: text.Line(step.Summary()), Command: step.Command(context), State: Planned, Step: value(step)}
 }
 
 // Decode returns the step that the record holds.
@@ -129,9 +129,9 @@ func (e Entry) UndoPlan(on Cluster) (*Plan, error) {
 	if !e.Cluster.Is(on) {
 		return nil, fmt.Errorf("fix %s was made on cluster %s, not %s; pass --context %s", e.ID, e.Cluster.Label(), on.Label(), e.Cluster.Context)
 	}
-	plan := &Plan{Title: undoing(e.Title), Risk: Disruptive}
+	plan := &Plan{Title: undoing(e.Title), Risk: Disruptive, Context: on.Context}
 	if e.Outcome == Undone || e.Undoes != "" {
-		return nil, fmt.Errorf("fix %s is undone already, or is itself an undo; to apply it again, run: aksdoctor --fix", e.ID)
+		return nil, fmt.Errorf("fix %s is undone already, or is itself an undo; to apply it again, run: %s", e.ID, text.Self(on.Context, "--fix"))
 	}
 	for _, record := range slices.Backward(e.Steps) {
 		step, err := record.Decode()
@@ -150,8 +150,7 @@ func (e Entry) UndoPlan(on Cluster) (*Plan, error) {
 	if len(plan.Steps) == 0 {
 		return nil, fmt.Errorf("fix %s has no step that can be undone. %s", e.ID, text.List(plan.Notes, len(plan.Notes)))
 	}
-	plan.Notes = slices.Insert(plan.Notes, 0, "The fault that this fixed ("+e.Check+") comes back, and traffic may fail again.")
-	return plan, nil
+	return plan.Disrupts("The fault that this fixed (" + e.Check + ") comes back, and traffic may fail again."), nil
 }
 
 // Notice tells the next run about an entry that did not end.
@@ -160,5 +159,5 @@ func (e Entry) Notice() string {
 	if record, ok := e.InFlight(); ok {
 		notice += " In flight: " + record.Summary + "."
 	}
-	return text.Line(notice + " To pick it up, run: aksdoctor history --resume")
+	return text.Line(notice + " To pick it up, run: " + text.Self(e.Cluster.Context, "history", "--resume"))
 }

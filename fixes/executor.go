@@ -35,8 +35,8 @@ type Job struct {
 	Approved       *Plan
 	// Replan reads the cluster and returns the plan that the finding has now, or nil if the finding has gone.
 	Replan func(context.Context) (*Plan, error)
-	// Observe reads the cluster and says what is left of the fault.
-	Observe func(context.Context) (Observation, error)
+	// Observe reads the cluster and says what is left of the fault. Before a restart, it also asks the guard.
+	Observe func(ctx context.Context, beforeRestart bool) (Observation, error)
 	// Progress gets a copy of the entry at each change.
 	Progress func(Entry)
 }
@@ -82,11 +82,16 @@ func (r *run) execute(ctx context.Context, plan *Plan) Entry {
 	}
 	r.entry.Caller, r.entry.Message = r.Azure.Caller(), ""
 	for _, step := range plan.Steps {
-		r.entry.Steps = append(r.entry.Steps, newRecord(step))
+		r.entry.Steps = append(r.entry.Steps, newRecord(step, r.Cluster.Context))
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.Timeout, DefaultTimeout))
 	defer cancel()
 	for i, step := range plan.Steps {
+		if isRestart(step) && i > 0 {
+			if err := r.objection(ctx); err != nil {
+				return r.end(Interrupted, "AGIC was not restarted, because "+err.Error()+". To plan anew, run: "+r.self("--fix"))
+			}
+		}
 		if err := r.take(ctx, i, step); err != nil {
 			return r.stop(ctx, i, step, err)
 		}
@@ -159,7 +164,7 @@ func definite(err error) bool {
 func (r *run) stop(ctx context.Context, i int, step Step, err error) Entry {
 	switch record := r.entry.Steps[i]; {
 	case record.Operation != "":
-		return r.end(Waiting, "Stopped waiting. Azure carries on with the change; to pick it up, run: aksdoctor history --resume")
+		return r.end(Waiting, "Stopped waiting. Azure carries on with the change; to pick it up, run: "+r.self("history", "--resume"))
 	case ctx.Err() != nil:
 		return r.end(Interrupted, "Stopped at: "+record.Summary+". To finish, run the fix again.")
 	case record.State == Sent:
@@ -182,7 +187,7 @@ func (r *run) rollBack(ctx context.Context, rejected int) string {
 			err = r.reverseNow(ctx, step)
 		}
 		if err != nil {
-			return "An earlier step stays (" + record.Summary + "); to take it back, run: aksdoctor undo " + r.entry.ID
+			return "An earlier step stays (" + record.Summary + "); to take it back, run: " + r.self("undo", r.entry.ID)
 		}
 		record.State = Reversed
 	}
@@ -204,6 +209,9 @@ func (r *run) reverseNow(ctx context.Context, step Step) error {
 func (e *Executor) seconds(n int) time.Duration {
 	return time.Duration(n) * cmp.Or(e.Second, time.Second)
 }
+
+// self is an aksdoctor command for the run's cluster.
+func (r *run) self(words ...string) string { return text.Self(r.entry.Cluster.Context, words...) }
 
 func (r *run) publish() Entry {
 	entry := r.entry

@@ -19,7 +19,7 @@ type Start struct {
 func (s *Start) Summary() string { return "Start " + s.Gateway.Label() }
 
 // Command implements Step.
-func (s *Start) Command() string { return s.az("start") }
+func (s *Start) Command(string) string { return s.az("start") }
 
 func (s *Start) az(verb string) string {
 	return text.Command("az", "network", "application-gateway", verb, "--ids", string(s.Gateway))

@@ -41,11 +41,11 @@ func (g *Grant) Summary() string {
 }
 
 // Command implements Step.
-func (g *Grant) Command() string {
+func (g *Grant) Command(string) string {
 	if g.Revoke {
-		return text.Command("az", "role", "assignment", "delete", "--ids", string(g.id()))
+		return text.Command("az", "role", "assignment", "delete", "--subscription", g.Scope.Subscription(), "--ids", string(g.id()))
 	}
-	return text.Command("az", "role", "assignment", "create", "--assignee-object-id", g.Principal,
+	return text.Command("az", "role", "assignment", "create", "--subscription", g.Scope.Subscription(), "--assignee-object-id", g.Principal,
 		"--assignee-principal-type", "ServicePrincipal", "--role", g.Role.Name, "--scope", string(g.Scope))
 }
 
@@ -90,6 +90,7 @@ type Holder struct {
 }
 
 // GrantRoles plans the fewest assignments that meet the needs.
+// One whose scope comes from a Kubernetes object is not safe: whoever may edit that object chose the scope.
 func GrantRoles(holder Holder, needs []rbac.Need) *Plan {
 	plan := &Plan{Risk: Safe}
 	var grants []*Grant
@@ -98,6 +99,16 @@ func GrantRoles(holder Holder, needs []rbac.Need) *Plan {
 			grants = append(grants, &Grant{Principal: holder.ObjectID, Role: need.Role, Scope: need.Scope})
 		}
 	}
+	var askers []string
+	for _, need := range needs {
+		askers = append(askers, need.AskedBy)
+	}
+	if askers = text.Set(askers); len(askers) > 0 {
+		plan.Named = true
+		plan.Disrupts(fmt.Sprintf("Only %s asks for this role. Whoever may edit that chose its scope, so ask the owner of %s first.",
+			text.List(askers, 3), grants[0].Scope.Label()))
+	}
+
 	var blocks []string
 	for i, grant := range grants {
 		plan.Steps = append(plan.Steps, grant)

@@ -88,10 +88,55 @@ func (j Journal) read(id string) (Entry, error) {
 	switch err := json.Unmarshal(data, &entry); {
 	case entry.Version > JournalVersion:
 		return Entry{}, fmt.Errorf("%s has format version %d; upgrade aksdoctor to read it", path, entry.Version)
-	case err != nil || entry.ID != id:
+	case err != nil || entry.ID != id || !entry.isWhole():
 		return Entry{}, fmt.Errorf("%s is not a journal entry; restore it, or move it out of that folder", path)
 	}
 	return entry, nil
+}
+
+func (e Entry) isWhole() bool {
+	return e.Version > 0 && !e.Started.IsZero() && e.Outcome != "" && e.Cluster != Cluster{} && len(e.Steps) > 0
+}
+
+// Last returns the newest fix on a cluster that still stands.
+// A damaged file that may be newer is an error: reaching past it would undo a fix that the person does not mean.
+func (j Journal) Last(cluster Cluster) (Entry, error) {
+	entries, _ := j.Entries() // the damaged files are looked at below
+	var last Entry
+	for _, entry := range entries {
+		if entry.Cluster.Is(cluster) && entry.Stands() {
+			last = entry
+		}
+	}
+	files, _ := os.ReadDir(j.Dir)
+	for _, file := range files {
+		id, isEntry := strings.CutSuffix(file.Name(), ".json")
+		if !isEntry || slices.ContainsFunc(entries, func(e Entry) bool { return e.ID == id }) {
+			continue
+		}
+		if info, err := file.Info(); err != nil || !info.ModTime().Before(last.Started) {
+			_, damage := j.read(id)
+			return Entry{}, fmt.Errorf("the last fix may be one that cannot be read: %w. To undo an older fix, name it by its ID", damage)
+		}
+	}
+	if last.ID == "" {
+		return Entry{}, errors.New("the journal has no fix to undo on cluster " + cluster.Label())
+	}
+	return last, nil
+}
+
+// FutileFor is how long a fix that did not help keeps an unattended run from trying it again.
+const FutileFor = time.Hour
+
+// Futile returns the last run of a plan for a finding, if that was lately and did not help.
+func (j Journal) Futile(cluster Cluster, finding string, plan *Plan) (Entry, bool) {
+	entries, _ := j.Entries() // history reports unreadable files
+	for _, entry := range slices.Backward(entries) {
+		if entry.Cluster.Is(cluster) && entry.Finding == finding && entry.Title == text.Line(plan.Title) {
+			return entry, entry.Outcome == Unverified && time.Since(entry.Ended) < FutileFor
+		}
+	}
+	return Entry{}, false
 }
 
 // Unfinished lists a cluster's runs that were killed, or that stopped waiting for Azure.

@@ -12,7 +12,6 @@ import (
 
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/kube"
-	"aksdoctor/internal/text"
 )
 
 // Patch edits one Kubernetes object.
@@ -27,8 +26,8 @@ type Patch struct {
 func (p *Patch) Summary() string { return p.What }
 
 // Command implements Step.
-func (p *Patch) Command() string {
-	return text.Command(p.Object.Kubectl("patch", "--type", "merge", "-p", string(p.Edits.mergePatch()))...)
+func (p *Patch) Command(context string) string {
+	return p.Object.Kubectl(context, "patch", "--type", "merge", "-p", string(p.Edits.mergePatch()))
 }
 
 func (*Patch) kind() string      { return "patch" }
@@ -98,10 +97,10 @@ type Restart struct {
 func (r *Restart) Summary() string { return "Restart AGIC (" + r.Deployment + ")" }
 
 // Command implements Step.
-func (r *Restart) Command() string {
+func (r *Restart) Command(context string) string {
 	var commands []string
 	for _, pod := range r.Pods {
-		commands = append(commands, text.Command(pod.Object.Kubectl("delete")...))
+		commands = append(commands, pod.Object.Kubectl(context, "delete"))
 	}
 	return strings.Join(commands, " && ")
 }
@@ -144,7 +143,7 @@ type Delete struct {
 func (d *Delete) Summary() string { return "Delete " + d.Object.String() }
 
 // Command implements Step.
-func (d *Delete) Command() string { return text.Command(d.Object.Kubectl("delete")...) }
+func (d *Delete) Command(context string) string { return d.Object.Kubectl(context, "delete") }
 
 func (*Delete) kind() string              { return "delete" }
 func (d *Delete) rights() []right         { return []right{{action: "delete", object: d.Object}} }

@@ -10,12 +10,13 @@ import (
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/text"
 )
 
 // Risk says how much consent a plan takes.
 type Risk string
 
-// A safe plan only lets the owner's own configuration take effect. A disruptive one goes beyond that.
+// A safe plan is shown to keep all that is served, and to do only what the cluster's own settings ask for.
 const (
 	Safe       Risk = "safe"
 	Disruptive Risk = "disruptive"
@@ -29,8 +30,14 @@ type Plan struct {
 	Named bool
 	// Unasked, if set, says how to ask for the plan: it rests on a guess, so only a person may pick it.
 	Unasked string
-	// Notes are the costs and consequences to read first.
-	Notes   []string
+	// Notes are the costs and consequences, the worst first.
+	Notes []string
+	// Losses are what AGIC's next write takes away. Consent covers these and no others.
+	Losses []string
+	// Reverted warns that a tool will undo the change by itself, or is "".
+	Reverted string
+	// Context is the kubeconfig context that its commands name.
+	Context string
 	Steps   []Step
 	Lasting Lasting
 	// Leaves says that the finding is expected to remain, because the person chose so.
@@ -50,7 +57,7 @@ type Step interface {
 	// Summary says what the step changes.
 	Summary() string
 	// Command is the az or kubectl command that does the same.
-	Command() string
+	Command(context string) string
 
 	kind() string
 	// rights lists what the caller must be allowed.
@@ -89,7 +96,7 @@ func (alwaysReady) ready(context.Context, Clients) error { return nil }
 func (p *Plan) Commands() []string {
 	var commands []string
 	for _, step := range p.Steps {
-		commands = append(commands, step.Command())
+		commands = append(commands, step.Command(p.Context))
 	}
 	return commands
 }
@@ -115,9 +122,28 @@ func (p *Plan) Undo() (possible bool, caveats []string) {
 	return possible, caveats
 }
 
-// Disrupts marks the plan as disruptive, and says why.
+// Disrupts marks the plan as disruptive, and puts the reason before the other notes.
 func (p *Plan) Disrupts(why string) *Plan {
-	p.Risk, p.Notes = Disruptive, append(p.Notes, why)
+	p.Risk, p.Notes = Disruptive, slices.Insert(p.Notes, 0, why)
+	return p
+}
+
+// Loses records what AGIC's next write would take away. With any loss, the plan must be named.
+func (p *Plan) Loses(losses []string) {
+	if len(losses) == 0 {
+		return
+	}
+	worst := "When AGIC writes the gateway: " + losses[0]
+	if more := len(losses) - 1; more > 0 {
+		worst += ", and " + text.Count(more, "more loss")
+	}
+	p.Disrupts(worst + ".")
+	p.Losses, p.Named = losses, true
+}
+
+// After puts another plan's steps first, and takes on its consequences.
+func (p *Plan) After(first *Plan) *Plan {
+	p.Steps, p.Notes = slices.Concat(first.Steps, p.Steps), slices.Concat(p.Notes, first.Notes)
 	return p
 }
 
@@ -129,8 +155,11 @@ func (p *Plan) DropRestart() {
 // Matching returns the plan, or the one of its choices, that does what was approved. It is nil if none does.
 func (p *Plan) Matching(approved *Plan) *Plan {
 	for _, candidate := range append([]*Plan{p}, p.Choices...) {
-		if candidate.Risk == approved.Risk && candidate.Named == approved.Named && slices.Equal(candidate.Notes, approved.Notes) &&
-			slices.Equal(candidate.Summaries(), approved.Summaries()) && slices.Equal(lastingCommands(candidate), lastingCommands(approved)) {
+		sameTerms := candidate.Risk == approved.Risk && candidate.Named == approved.Named
+		sameConsequences := slices.Equal(candidate.Notes, approved.Notes) && slices.Equal(candidate.Losses, approved.Losses)
+		sameSteps := slices.Equal(candidate.Summaries(), approved.Summaries()) &&
+			slices.Equal(lastingCommands(candidate), lastingCommands(approved))
+		if sameTerms && sameConsequences && sameSteps {
 			return candidate
 		}
 	}

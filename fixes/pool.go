@@ -2,8 +2,10 @@ package fixes
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -30,7 +32,7 @@ func (a *AddPool) Summary() string {
 }
 
 // Command implements Step.
-func (a *AddPool) Command() string {
+func (a *AddPool) Command(string) string {
 	target := []string{"--subscription", a.Cluster.Subscription(), "--resource-group", a.Cluster.Group(), "--cluster-name", a.Cluster.Name(), "--name", a.Pool.Name}
 	if a.Remove {
 		return text.Command(append([]string{"az", "aks", "nodepool", "delete"}, target...)...)
@@ -65,8 +67,29 @@ func (a *AddPool) ready(ctx context.Context, c Clients) error {
 		return err
 	case !madeHere(pool):
 		return fmt.Errorf("node pool %s is not the one that aksdoctor made, so it stays", a.Pool.Name)
+	default:
+		return a.unchanged(pool)
 	}
-	return nil
+}
+
+// unchanged refuses a pool that the cluster has come to rely on since it was added.
+func (a *AddPool) unchanged(body []byte) error {
+	var pool arm.Pool
+	if json.Unmarshal([]byte(gjson.GetBytes(body, "properties").Raw), &pool) != nil || pool.Mode == "" {
+		return fmt.Errorf("the reply from Azure for node pool %s is incomplete; try again", a.Pool.Name)
+	}
+	var change string
+	switch {
+	case !strings.EqualFold(pool.Mode, "User"):
+		change = "become a " + pool.Mode + " pool"
+	case pool.Count > a.Pool.Count:
+		change = "grown to " + text.Count(pool.Count, "node")
+	case pool.AutoScaling:
+		change = "been given to the autoscaler"
+	default:
+		return nil
+	}
+	return fmt.Errorf("node pool %s has %s since it was added, so it stays. To delete it anyway, run: %s", a.Pool.Name, change, a.Command(""))
 }
 
 func madeHere(pool []byte) bool {

@@ -61,12 +61,12 @@ func (r *run) resume(ctx context.Context) Entry {
 				return r.end(Waiting, "Stopped waiting. Azure carries on with the change.")
 			} else if err != nil {
 				record.Operation = ""
-				return r.end(Failed, err.Error()+". To see how the cluster stands, run: aksdoctor check")
+				return r.end(Failed, err.Error()+". To see how the cluster stands, run: "+r.self("check"))
 			}
 		}
 	}
 	if slices.ContainsFunc(r.entry.Steps, func(record Record) bool { return record.State != Done && record.State != Skipped }) {
-		return r.end(Interrupted, "Not every step was seen to end. To finish what is left, run: aksdoctor --fix")
+		return r.end(Interrupted, "Not every step was seen to end. To finish what is left, run: "+r.self("--fix"))
 	}
-	return r.end(Applied, "Every step is done. To verify, run: aksdoctor check")
+	return r.end(Applied, "Every step is done. To verify, run: "+r.self("check"))
 }

@@ -34,7 +34,7 @@ type Update struct {
 func (u *Update) Summary() string { return u.What }
 
 // Command implements Step.
-func (u *Update) Command() string { return u.Az }
+func (u *Update) Command(string) string { return u.Az }
 
 func (*Update) kind() string { return "update" }
 

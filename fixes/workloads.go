@@ -25,21 +25,18 @@ func RestartOf(c *snapshot.Controller) *Restart {
 	return restart
 }
 
-// reverted says who will undo a live change to an object.
-func reverted(object snapshot.Meta) string {
+func patch(what string, kind kube.Kind, object snapshot.Meta, edits ...Edit) *Plan {
+	plan := &Plan{Title: what, Risk: Safe, Steps: []Step{&Patch{what, kind.Named(object.Namespace, object.Name), object.UID, edits}}}
 	switch tool := object.Reconciler(); tool {
 	case "":
-		return "Make the same change in the object's source, or its next apply may revert it."
+		plan.Lasting.Note = "Make the same change in the object's source, or its next apply may revert it."
 	case "Helm":
-		return "The next helm upgrade may revert the live change, so put it in the release's values."
+		plan.Lasting.Note = "The next helm upgrade may revert the live change, so put it in the release's values."
 	default:
-		return tool + " manages this object and will revert the live change at its next sync, so change its source too."
+		plan.Reverted = tool + " will revert this at its next sync."
+		plan.Lasting.Note = tool + " manages this object, so change its source too."
 	}
-}
-
-func patch(what string, kind kube.Kind, object snapshot.Meta, edits ...Edit) *Plan {
-	return &Plan{Title: what, Risk: Safe, Lasting: Lasting{Note: reverted(object)},
-		Steps: []Step{&Patch{what, kind.Named(object.Namespace, object.Name), object.UID, edits}}}
+	return plan
 }
 
 // optional is a string field, which the API server leaves out when it is empty.

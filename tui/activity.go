@@ -20,7 +20,7 @@ func (m *model) activity(width int) []string {
 	case counting:
 		page.Line(report.Warn+" ", report.Bold.Render(fmt.Sprintf("Starting in %d", f.count))+": "+f.title+". Press esc to cancel.")
 	case confirming:
-		page.Line(report.Warn+" ", "This is disruptive. Read the notes above (↑↓ scroll them), or press esc to cancel.")
+		page.Line(report.Warn+" ", "This is disruptive. Read the plan above (↑↓ scroll it), or press esc.")
 	case running:
 		m.steps(page)
 	case ended:

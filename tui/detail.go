@@ -32,8 +32,7 @@ var tabNames = []string{"Plan", "Commands", "Terraform", "Log"}
 type detail struct {
 	viewport viewport.Model
 	tab      tab
-	// choice is the title of the plan that was picked, by finding.
-	choice   map[string]string
+
 	focused  bool
 	stale    bool
 	showing  string
@@ -41,7 +40,7 @@ type detail struct {
 	withTabs bool
 }
 
-func newDetail() detail { return detail{viewport: viewport.New(), choice: map[string]string{}} }
+func newDetail() detail { return detail{viewport: viewport.New()} }
 
 // plan is the fix that f would apply for a finding, or nil.
 func (m *model) plan(finding *checks.Finding) *fixes.Plan {
@@ -49,10 +48,7 @@ func (m *model) plan(finding *checks.Finding) *fixes.Plan {
 	if root == nil || root.Fix == nil {
 		return nil
 	}
-	if i := slices.IndexFunc(root.Fix.Choices, func(p *fixes.Plan) bool { return p.Title == m.detail.choice[root.ID] }); i >= 0 {
-		return root.Fix.Choices[i]
-	}
-	return root.Fix
+	return cmp.Or(m.list().selected().plan, root.Fix)
 }
 
 // shownFix is a finding's plan as it is shown, and is empty if there is none.
@@ -162,8 +158,8 @@ func (m *model) invitation(root *checks.Finding) string {
 	switch {
 	case m.Doctor.Disabled(m.feed.Diagnosis) != "":
 		return report.Faint.Render("disabled")
-	case len(root.Fix.Choices) > 1:
-		return report.Bold.Render("press f") + ", or " + report.Bold.Render("p") + " for another type"
+	case len(root.Fix.Choices) > 1 && m.view != plansView:
+		return report.Bold.Render("press f") + ", or " + report.Bold.Render("p") + " for other plans"
 	}
 	return report.Bold.Render("press f")
 }

@@ -83,6 +83,9 @@ func (m *model) whyNoFix() string {
 func (m *model) askFix() tea.Cmd {
 	d, before, root := m.Doctor, m.feed.Diagnosis, m.selectedRoot()
 	plan := m.plan(root)
+	if m.view == plansView {
+		m.show(m.back)
+	}
 	return m.propose(plan, func(ctx context.Context, send func(tea.Msg)) fixes.Entry {
 		return d.Fix(ctx, before, root, plan, doctor.Watcher{
 			Progress: func(entry fixes.Entry) { send(progressMsg(entry)) },
@@ -140,7 +143,7 @@ func (m *model) launch() tea.Cmd {
 	apply, result := m.flow.apply, &fixes.Entry{}
 	m.flow.stage, m.flow.result, m.flow.entry = running, result, fixes.Entry{Started: time.Now()}
 	m.feed.stop()
-	clear(m.detail.choice)
+
 	return m.stream(m.work.Go, func(send func(tea.Msg)) {
 		*result = apply(m.ctx, send)
 		send(endMsg(*result))

@@ -3,7 +3,6 @@ package tui
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
@@ -59,7 +58,7 @@ func actions() []action {
 		{bind("G", "", "G", "end"), "To the bottom", scroll(far), nil},
 		{bind("→ l", "", "right", "l"), "Next tab: plan, commands, Terraform, AGIC's log", plain(func(m *model) { m.turn(1) }), nil},
 		{bind("← h", "", "left", "h"), "Previous tab", plain(func(m *model) { m.turn(-1) }), nil},
-		{bind("p", "", "p"), "Pick another plan, where a fix has several", plain((*model).nextChoice), (*model).whyNoChoice},
+		{bind("p", "", "p"), "List the plans, where a fix has several", plain((*model).showPlans), (*model).whyNoChoice},
 		{bind("enter", "", "enter", "space"), "Open a group, trace a route, or go to a hop's finding", (*model).enter, nil},
 		{bind("esc", "", "esc"), "Cancel, clear the filter, or go back", plain((*model).escape), nil},
 	}
@@ -130,20 +129,6 @@ func (m *model) whyNoSwitch() string {
 		return "There is no other context to switch to."
 	}
 	return ""
-}
-
-func (m *model) whyNoChoice() string {
-	if root := m.selectedRoot(); root == nil || root.Fix == nil || len(root.Fix.Choices) < 2 {
-		return "There is no other plan to pick here."
-	}
-	return ""
-}
-
-func (m *model) nextChoice() {
-	root := m.selectedRoot()
-	choices := root.Fix.Choices
-	m.detail.choice[root.ID] = choices[(slices.Index(choices, m.plan(root))+1)%len(choices)].Title
-	m.detail.stale = true
 }
 
 func (m *model) scroll(by int, inDetail bool) {

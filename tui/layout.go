@@ -32,7 +32,7 @@ var badge = report.Bold.Reverse(true)
 type panes struct{ list, detail, activity image.Rectangle }
 
 // split reports whether the view has a detail pane.
-func (m *model) split() bool { return m.view <= traceView }
+func (m *model) split() bool { return m.view <= plansView }
 
 func (m *model) headings() int {
 	if m.view == routesView {
@@ -125,6 +125,8 @@ func (m *model) listPane() []string {
 		content, note = " "+report.Faint.Render(m.columns(" ", "ROUTE", "INGRESS", "POOL", "PODS", "HEALTH"))+"\n"+content, "enter traces"
 	case traceView:
 		title, note = report.Bold.Render(m.tracedTitle), "esc goes back"
+	case plansView:
+		title, note = report.Bold.Render("Plans"), "enter applies, after asking · esc goes back"
 	case pickerView:
 		title, note = report.Bold.Render("Switch to"), "enter picks · esc goes back"
 	case helpView:

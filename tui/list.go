@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"aksdoctor/fixes"
 	"aksdoctor/internal/text"
 
 	tea "charm.land/bubbletea/v2"
@@ -23,6 +24,8 @@ type row struct {
 	// terms are what the filter searches besides the text.
 	terms   string
 	finding *checks.Finding
+	// plan, if set, stands in for the finding's own.
+	plan *fixes.Plan
 	// title and page fill the detail pane. Without a page, the finding does.
 	title string
 	page  func(*report.Page)

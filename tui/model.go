@@ -40,6 +40,7 @@ const (
 	findingsView view = iota
 	routesView
 	traceView
+	plansView
 	pickerView
 	helpView
 	views
@@ -64,7 +65,9 @@ type model struct {
 	filter      string
 	traced      *url.URL // nil for egress
 	tracedTitle string
-	open        map[string]bool
+	// choosing is the ID of the finding whose plans are listed.
+	choosing string
+	open     map[string]bool
 
 	feed feed
 	flow flow
@@ -197,7 +200,7 @@ func (m *model) rebuild() {
 func (m *model) refill() {
 	m.layOut()
 	if l := m.list(); l.all == nil || l.unfolded != (m.filter != "") {
-		build := [views]func() []row{m.findingRows, m.routeRows, m.traceRows, m.pickerRows, helpRows}[m.view]
+		build := [views]func() []row{m.findingRows, m.routeRows, m.traceRows, m.planRows, m.pickerRows, helpRows}[m.view]
 		l.all, l.unfolded = build(), m.filter != ""
 	}
 	m.list().filter(m.filter)

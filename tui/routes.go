@@ -110,9 +110,9 @@ func (r route) health(verdicts agic.Verdicts, endpoints snapshot.Read[*snapshot.
 		return report.Bad, "gateway stopped"
 	case r.pair.Wanted.Backend == nil:
 		return report.Warn, "will be erased"
-	case r.pair.Match == agic.Gone:
+	case r.pair.Standing == agic.Gone:
 		return report.Bad, "not on gateway"
-	case r.pair.Match == agic.Stale:
+	case r.pair.Standing == agic.Stale:
 		return report.Warn, "pool differs"
 	case r.pair.Live.Redirect != "":
 		return report.Good, "redirect"

@@ -169,7 +169,7 @@ func TestViews(t *testing.T) {
 			press("?").golden("help").press("esc", "x").golden("picker").press("j", "enter").await("Nothing is wrong", atRest).golden("healthy")
 		start(t, "pools-wiped", width, height).golden("wiped").press("2").golden("routes").press("enter").golden("trace").
 			press("enter").await(`▸✗ Gateway agw-shop was overwritten`).press("/", "tls", "enter").golden("filter")
-		start(t, "public-controller", width, height).golden("controller").press("p", "p").golden("controller-none")
+		start(t, "public-controller", width, height).golden("controller").press("p", "j", "j").golden("plans")
 		start(t, "pod-tainted", width, height).golden("tainted")
 		start(t, "outbound-ip", width, height).golden("outbound").press("t", "enter").golden("egress")
 		start(t, "reader-only", width, height).press("j", "enter").golden("unknown")
@@ -195,6 +195,20 @@ func TestFixFlow(t *testing.T) {
 
 		start(t, "reader-only", width, height).press("f").count(1).await("refused: ", atRest).golden("refusal").wroteNothing()
 	})
+}
+
+func TestLeavingTheListOfPlansPicksNone(t *testing.T) {
+	s := start(t, "public-controller", 80, 24).press("p", "j", "j").await("▸Remove the default controller")
+	s.press("esc", "f").await("╭ Make the default controller Internal", "to go ahead")
+	s.press("esc", "p", "j", "enter").await("╭ Make the default controller External", "to go ahead").wroteNothing()
+}
+
+func TestConsentShowsTheWorstAndWhoWillRevert(t *testing.T) {
+	start(t, "hand-made-route", 80, 24).press("f").await(`http://\*/ goes`).golden("loss")
+	start(t, "pod-tainted", 80, 24, func(w *demo.World) {
+		w.AGIC().Labels = map[string]string{"helm.toolkit.fluxcd.io/name": "agic"}
+		w.Remove(w.Ingress("blog", "blog"))
+	}).press("f").await("blog.example.com/ goes", "Flux will revert this").golden("flux")
 }
 
 func TestQuittingDuringAFixAsksFirst(t *testing.T) {

@@ -63,7 +63,7 @@ func TestTheLastIngressOnAListenerDecidesOnItsRedirect(t *testing.T) {
 		w := demo.New()
 		w.AddSite("shop", name, "shop.example.com", "/more").Spec.TLS = w.Ingress("shop", "api").Spec.TLS
 		site := demotest.Examine(t, demotest.Doctor(t, w, snapshot.Intent{})).All.Sites[0]
-		if route, _ := agic.Pick(site.Wanted.Listeners, "shop.example.com", 80, false).Route("/"); (route.Redirect != "") != want {
+		if route := agic.NewRouting(site.Wanted.Listeners).Resolve(agic.Request{Host: "shop.example.com", Port: 80, Path: "/"}); (route.Redirect != "") != want {
 			t.Errorf("with %s: %+v", name, route)
 		}
 	}

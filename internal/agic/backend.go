@@ -32,6 +32,12 @@ type Backend struct {
 	Probe     Probe
 }
 
+// Has reports whether an address is in the backend's pool.
+func (b *Backend) Has(address string) bool {
+	_, found := slices.BinarySearch(b.Addresses, address)
+	return found
+}
+
 // Probe is the health probe that AGIC derives for a backend.
 type Probe struct {
 	Name  string

@@ -1,9 +1,11 @@
 package agic
 
 import (
+	"slices"
 	"strings"
 
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/snapshot"
 )
 
 // Verdicts is a gateway's backend health, by pool and HTTP settings.
@@ -32,4 +34,26 @@ func (v Verdicts) Tally(route Route) (up, down int) {
 		}
 	}
 	return up, down
+}
+
+// addressHealth is backend health by address. One that passes any probe is alive.
+type addressHealth struct{ up, down map[string]bool }
+
+func newAddressHealth(servers snapshot.Read[[]arm.ServerHealth]) addressHealth {
+	health := addressHealth{map[string]bool{}, map[string]bool{}}
+	for _, server := range servers.Value {
+		health.up[server.Address] = health.up[server.Address] || server.Up()
+		health.down[server.Address] = health.down[server.Address] || server.Down()
+	}
+	return health
+}
+
+func (h addressHealth) isDown(address string) bool { return h.down[address] && !h.up[address] }
+
+// HasProbedServers reports whether backend health has anything to say about a gateway.
+func HasProbedServers(gateway *arm.Gateway) bool {
+	pools := arm.Index(gateway.Pools)
+	return slices.ContainsFunc(Live(gateway), func(l *Listener) bool {
+		return slices.ContainsFunc(l.Routes, func(r Route) bool { return len(pools.Named(r.Pool).Props.Addresses) > 0 })
+	})
 }

@@ -106,7 +106,11 @@ func (i *Install) needsToWrite(s *snapshot.Snapshot, gateway *arm.Gateway) []rba
 	}
 	for _, policy := range i.WAFPolicies(s, gateway) {
 		if asked(joinPolicy, policy) {
-			needs = append(needs, rbac.Network("use", joinPolicy, policy))
+			need := rbac.Network("use", joinPolicy, policy)
+			if !policy.Is(gateway.FirewallPolicy.ID) {
+				need.AskedBy = i.ingressNaming(s, policy)
+			}
+			needs = append(needs, need)
 		}
 	}
 	if public, ok := gateway.Frontend(false); ok {
@@ -116,6 +120,15 @@ func (i *Install) needsToWrite(s *snapshot.Snapshot, gateway *arm.Gateway) []rba
 		needs = append(needs, rbac.Need{Action: rbac.ReadPublicIP, Scope: public.PublicIP.ID, Role: rbac.Reader, Verb: "read"})
 	}
 	return needs
+}
+
+func (i *Install) ingressNaming(s *snapshot.Snapshot, policy arm.ID) string {
+	for _, ingress := range s.Ingresses.Value {
+		if policy.Is(arm.ID(Annotations(ingress.Annotations).Text(WAFPolicy))) && i.Claims(ingress, s.IngressClasses) {
+			return "Ingress " + ingress.Key.String()
+		}
+	}
+	return ""
 }
 
 func (i *Install) needsToCreate(s *snapshot.Snapshot) (needs []rbac.Need, unknown string) {

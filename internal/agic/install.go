@@ -92,7 +92,7 @@ func AddonSettings(addon arm.AGICAddon) Settings {
 // AddonDefaults is the add-on's settings before anything is known of its gateway.
 var AddonDefaults = AddonSettings(arm.AGICAddon{})
 
-// Find lists the cluster's AGICs.
+// Find lists the cluster's AGICs, but not those that are retired.
 func Find(s *snapshot.Snapshot) []*Install {
 	var addon arm.AGICAddon
 	if s.Cluster.OK() {
@@ -101,7 +101,7 @@ func Find(s *snapshot.Snapshot) []*Install {
 	var installs []*Install
 	for _, c := range s.Controllers.Value {
 		install := &Install{Key: c.Key, Deployment: snapshot.Found(c), Settings: ParseSettings(c.Env.Value, s.NodeGroup),
-			Addon: c.Key == AddonKey || c.Labels["kubernetes.azure.com/managedby"] == "aks"}
+			Addon: c.Key == AddonKey || c.Namespace == AddonKey.Namespace && c.Labels["kubernetes.azure.com/managedby"] == "aks"}
 		switch {
 		case install.Addon && addon.Enabled && install.GatewayID == "":
 			install.Settings = AddonSettings(addon)
@@ -117,7 +117,27 @@ func Find(s *snapshot.Snapshot) []*Install {
 		}
 		installs = append(installs, &Install{Key: AddonKey, Addon: true, Deployment: deployment, Settings: AddonSettings(addon)})
 	}
-	return installs
+	return slices.DeleteFunc(slices.Clone(installs), func(i *Install) bool { return i.isRetired(s, installs) })
+}
+
+// IsScaledToZero reports whether someone has switched this AGIC off.
+func (i *Install) IsScaledToZero() bool { return i.Deployment.OK() && i.Deployment.Value.Replicas == 0 }
+
+// isRetired reports whether an AGIC is switched off, and another has taken over its gateway or all of its Ingresses.
+func (i *Install) isRetired(s *snapshot.Snapshot, all []*Install) bool {
+	if !i.IsScaledToZero() {
+		return false
+	}
+	running := slices.DeleteFunc(slices.Clone(all), (*Install).IsScaledToZero)
+	if slices.ContainsFunc(running, func(other *Install) bool { return other.GatewayID.Is(i.GatewayID) }) {
+		return true
+	}
+	isLeftBehind := func(ingress *snapshot.Ingress) bool {
+		claims := func(install *Install) bool { return install.Claims(ingress, s.IngressClasses) }
+		return claims(i) && !slices.ContainsFunc(running, claims)
+	}
+	allRead := i.Unknown == "" && s.Ingresses.OK() && s.Partial == ""
+	return allRead && len(running) > 0 && !slices.ContainsFunc(s.Ingresses.Value, isLeftBehind)
 }
 
 // Watches reports whether AGIC looks at a namespace.
@@ -164,6 +184,16 @@ func ClusterTag(nodeGroup arm.ID) (arm.ID, bool) {
 		return "", false
 	}
 	return arm.GroupID(nodeGroup.Subscription(), parts[1]).Provider("Microsoft.ContainerService/managedClusters/" + parts[2]), true
+}
+
+// OtherClusterTag is the cluster that a gateway's tag names, if that is not this one. It is "" otherwise.
+func OtherClusterTag(s *snapshot.Snapshot, gateway *arm.Gateway) arm.ID {
+	own, _ := ClusterTag(s.NodeGroup)
+	tag := gateway.Tags.AGICCluster
+	if tag.Is(own) || s.Cluster.OK() && tag.Is(s.Cluster.Value.ID) || tag.Kind() != "managedclusters" {
+		return ""
+	}
+	return tag
 }
 
 // DeploymentOf is the ARM deployment with which AGIC creates a gateway.

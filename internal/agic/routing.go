@@ -18,8 +18,13 @@ type Listener struct {
 	Hosts       []string // none means any host
 	Private     bool
 	HTTPS       bool
+	TCP         bool
 	Certificate string
-	Priority    int32
+	// UnreadSecret says why the Secret of a wanted listener's certificate could not be read.
+	UnreadSecret string
+	Priority     int32
+	// Pinned says that an annotation set a wanted listener's priority.
+	Pinned bool
 	// Routes are in the order that the gateway tries them. The last has no path and takes the rest.
 	Routes []Route
 }
@@ -31,6 +36,10 @@ type Route struct {
 	Pool     string
 	Settings string
 	Redirect string
+	// RedirectPort is the port of the listener that a redirect leads to, or 0 if it leads off the gateway.
+	RedirectPort int32
+	// Kept marks a live route that AGIC leaves as it is.
+	Kept bool
 	// Backend is the Ingress path that calls for the route. A route read from the gateway has none.
 	Backend *Backend
 }
@@ -50,6 +59,9 @@ func (l *Listener) URL(routePath string) string {
 	if len(l.Hosts) > 0 {
 		host = l.Hosts[0]
 	}
+	if l.TCP {
+		return fmt.Sprintf("tcp://%s:%d", host, l.Port)
+	}
 	if l.Port != port {
 		host += fmt.Sprint(":", l.Port)
 	}
@@ -64,6 +76,11 @@ func (l *Listener) Accepts(host string) bool {
 	})
 }
 
+// HasWildcard reports whether the listener answers for more than the names that it lists.
+func (l *Listener) HasWildcard() bool {
+	return len(l.Hosts) == 0 || strings.ContainsAny(strings.Join(l.Hosts, ""), "*?")
+}
+
 // Route returns the first route that takes a request path. A trailing * matches any ending, and case is ignored.
 func (l *Listener) Route(requestPath string) (Route, bool) {
 	requestPath = strings.ToLower(requestPath)
@@ -76,17 +93,6 @@ func (l *Listener) Route(requestPath string) (Route, bool) {
 	return Route{}, false
 }
 
-// Pick returns the listener that gets a request: of those that accept it, the one whose rule comes first.
-func Pick(listeners []*Listener, host string, port int32, private bool) *Listener {
-	var picked *Listener
-	for _, l := range listeners {
-		if l.Port == port && l.Private == private && l.Accepts(host) && (picked == nil || l.before(picked)) {
-			picked = l
-		}
-	}
-	return picked
-}
-
 func (l *Listener) before(other *Listener) bool {
 	if l.Priority != 0 && other.Priority != 0 {
 		return l.Priority < other.Priority
@@ -94,32 +100,65 @@ func (l *Listener) before(other *Listener) bool {
 	return len(l.Hosts) > 0 && len(other.Hosts) == 0
 }
 
-// Live reads the routing that is on a gateway. A listener that no rule uses has no routes.
+// Live reads the HTTP routing that is on a gateway. A listener that no rule uses has no routes.
 func Live(gateway *arm.Gateway) []*Listener {
-	frontends, ports, pathMaps := arm.Index(gateway.Frontends), arm.Index(gateway.Ports), arm.Index(gateway.PathMaps)
-	rules := map[string]arm.Rule{}
-	for _, rule := range gateway.Rules {
-		rules[strings.ToLower(rule.Props.Listener.ID.Name())] = rule.Props
+	listeners, byName := liveListeners(gateway, gateway.Listeners)
+	redirectPorts := map[string]int32{}
+	for _, redirect := range gateway.Redirects {
+		if target := byName[strings.ToLower(redirect.Props.Listener.ID.Name())]; target != nil {
+			redirectPorts[strings.ToLower(redirect.Name)] = target.Port
+		}
 	}
-	var listeners []*Listener
-	for _, part := range gateway.Listeners {
-		p := part.Props
-		listener := &Listener{Name: part.Name, Port: ports.At(p.Port).Props.Port, Hosts: p.Hosts, HTTPS: strings.EqualFold(p.Protocol, "https"),
-			Private: frontends.At(p.Frontend).Props.Private(), Certificate: p.Certificate.ID.Name()}
-		if p.Host != "" {
-			listener.Hosts = []string{p.Host}
+	pathMaps := arm.Index(gateway.PathMaps)
+	for _, rule := range gateway.Rules {
+		if listener := byName[strings.ToLower(rule.Props.Listener.ID.Name())]; listener != nil {
+			listener.Priority, listener.Routes = rule.Props.Priority, liveRoutes(rule.Props, pathMaps, redirectPorts)
 		}
-		if rule, ok := rules[strings.ToLower(part.Name)]; ok {
-			listener.Priority, listener.Routes = rule.Priority, liveRoutes(rule, pathMaps)
-		}
-		listeners = append(listeners, listener)
 	}
 	return listeners
 }
 
-func liveRoutes(rule arm.Rule, pathMaps arm.Parts[arm.PathMap]) []Route {
+// LiveTCP reads the gateway's TCP and TLS listeners, which AGIC never writes.
+func LiveTCP(gateway *arm.Gateway) []*Listener {
+	var parts []arm.Part[arm.Listener]
+	for _, part := range gateway.TCPListeners {
+		parts = append(parts, arm.Part[arm.Listener]{Name: part.Name, Props: arm.Listener{Binding: part.Props}})
+	}
+	listeners, byName := liveListeners(gateway, parts)
+	for _, rule := range gateway.TCPRules {
+		if listener := byName[strings.ToLower(rule.Props.Listener.ID.Name())]; listener != nil {
+			listener.TCP, listener.Routes = true, []Route{{Pool: rule.Props.Pool.ID.Name()}}
+		}
+	}
+	return listeners
+}
+
+func liveListeners(gateway *arm.Gateway, parts []arm.Part[arm.Listener]) (all []*Listener, byName map[string]*Listener) {
+	frontends, ports := arm.Index(gateway.Frontends), arm.Index(gateway.Ports)
+	byName = map[string]*Listener{}
+	for _, part := range parts {
+		p := part.Props
+		listener := &Listener{
+			Name:        part.Name,
+			Port:        ports.At(p.Port).Props.Port,
+			Hosts:       p.Hosts,
+			HTTPS:       strings.EqualFold(p.Protocol, "https"),
+			Private:     frontends.At(p.Frontend).Props.Private(),
+			Certificate: p.Certificate.ID.Name(),
+		}
+		if p.Host != "" {
+			listener.Hosts = []string{p.Host}
+		}
+		all, byName[strings.ToLower(part.Name)] = append(all, listener), listener
+	}
+	return all, byName
+}
+
+func liveRoutes(rule arm.Rule, pathMaps arm.Parts[arm.PathMap], redirectPorts map[string]int32) []Route {
 	route := func(name, routePath string, t arm.Target) Route {
-		return Route{Name: name, Path: routePath, Pool: t.Pool.ID.Name(), Settings: t.Settings.ID.Name(), Redirect: t.Redirect.ID.Name()}
+		redirect := t.Redirect.ID.Name()
+		return Route{Name: name, Path: routePath, Pool: t.Pool.ID.Name(), Settings: t.Settings.ID.Name(),
+			Redirect: redirect, RedirectPort: redirectPorts[strings.ToLower(redirect)]}
 	}
 	if rule.PathMap.ID == "" {
 		return []Route{route("", "", rule.Target)}

@@ -13,13 +13,14 @@ import (
 // Site is one AGIC with its gateway and Ingresses: what is wanted, what is live, and how they differ.
 type Site struct {
 	*Install
-	Gateway   snapshot.Read[*arm.Gateway]
-	Ingresses []*snapshot.Ingress
-	Targets   Targets
-	Wanted    Config
-	Live      []*Listener
-	Pools     arm.Parts[arm.BackendPool]
-	Write     Write
+	Gateway      snapshot.Read[*arm.Gateway]
+	Ingresses    []*snapshot.Ingress
+	Targets      Targets
+	Wanted       Config
+	Live, TCP    []*Listener
+	Pools        arm.Parts[arm.BackendPool]
+	HTTPSettings arm.Parts[arm.HTTPSettings]
+	Write        Write
 
 	// Routes pairs each wanted route with the gateway's.
 	Routes []Pair
@@ -27,12 +28,12 @@ type Site struct {
 	Foreign []Pair
 }
 
-// Match is how a wanted route stands on the gateway.
-type Match int
+// Standing is how a wanted route stands on the gateway.
+type Standing int
 
-// The matches.
+// The standings.
 const (
-	Unread Match = iota
+	Unread Standing = iota
 	InStep
 	Gone  // the listener, the rule or the pool is not there
 	Stale // the route is there, with other addresses
@@ -42,7 +43,7 @@ const (
 type Pair struct {
 	Listener     *Listener
 	Wanted, Live Route
-	Match        Match
+	Standing     Standing
 	// Servers is what the live route's pool holds, sorted.
 	Servers []string
 }
@@ -70,7 +71,9 @@ func NewSite(s *snapshot.Snapshot, install *Install) *Site {
 	}
 	site.Wanted = Want(install.Settings, &s.Kube, site.Ingresses, site.Gateway.Value)
 	if site.Gateway.OK() {
-		site.Live, site.Pools = Live(site.Gateway.Value), arm.Index(site.Gateway.Value.Pools)
+		gateway := site.Gateway.Value
+		site.Live, site.TCP = Live(gateway), LiveTCP(gateway)
+		site.Pools, site.HTTPSettings = arm.Index(gateway.Pools), arm.Index(gateway.Settings)
 	}
 	site.pair()
 	site.findForeign()
@@ -78,7 +81,7 @@ func NewSite(s *snapshot.Snapshot, install *Install) *Site {
 }
 
 func (s *Site) pair() {
-	type place struct{ listener, path string }
+
 	live, secure := map[place]Route{}, map[string]bool{}
 	for _, l := range s.Live {
 		address := l.Address()
@@ -96,16 +99,16 @@ func (s *Site) pair() {
 			route, found := live[place{address, wanted.Path}]
 			pair := Pair{Listener: l, Wanted: wanted, Live: route, Servers: text.Set(s.Pools.Named(route.Pool).Props.Servers())}
 			if s.Gateway.OK() && (!found || secure[address] != l.HTTPS) {
-				pair.Match = Gone
+				pair.Standing = Gone
 			} else if s.Gateway.OK() {
-				pair.Match = s.match(pair)
+				pair.Standing = s.match(pair)
 			}
 			s.Routes = append(s.Routes, pair)
 		}
 	}
 }
 
-func (s *Site) match(p Pair) Match {
+func (s *Site) match(p Pair) Standing {
 	backend, empty := p.Wanted.Backend, Names(s.Prefix).DefaultPool()
 	samePool := strings.EqualFold(p.Live.Pool, p.Wanted.Pool) && s.Pools.Named(p.Live.Pool).Name != ""
 	switch {
@@ -124,32 +127,30 @@ func (s *Site) match(p Pair) Match {
 }
 
 func (s *Site) findForeign() {
-	for _, l := range s.Live {
+	for _, l := range slices.Concat(s.Live, s.TCP) {
 		for _, route := range l.Routes {
-			pool := s.Pools.Named(route.Pool).Props
 			own := IsListener(l.Name) && targetName.MatchString(route.Pool+route.Redirect) && (route.Path == "" || pathRuleName.MatchString(route.Name))
-			leads := route.Redirect != "" || len(pool.Addresses)+len(pool.NICs) > 0
-			if !own && leads && !s.protected(l, route) {
-				s.Foreign = append(s.Foreign, Pair{Listener: l, Live: route, Servers: pool.Servers()})
+			if !own && s.leadsSomewhere(route) && !s.protected(l) {
+				s.Foreign = append(s.Foreign, Pair{Listener: l, Live: route, Servers: s.Pools.Named(route.Pool).Props.Servers()})
 			}
 		}
 	}
 }
 
-// protected reports whether a target covers any route of the listener: AGIC then keeps its whole rule.
-func (s *Site) protected(l *Listener, route Route) bool {
+// protected reports whether a target covers any route of a live HTTP listener: AGIC then keeps its whole rule.
+func (s *Site) protected(l *Listener) bool {
 	covered := func(r Route) bool {
 		return slices.ContainsFunc(append([]string{""}, l.Hosts...), func(host string) bool {
 			_, ok := s.Targets.Covering(host, r.Path)
 			return ok
 		})
 	}
-	return len(s.Targets) > 0 && (covered(route) || slices.ContainsFunc(l.Routes, covered))
+	return len(s.Targets) > 0 && !l.TCP && slices.ContainsFunc(l.Routes, covered)
 }
 
 // Differing lists the routes that stand as m on the gateway.
-func (s *Site) Differing(m Match) []Pair {
-	return slices.DeleteFunc(slices.Clone(s.Routes), func(p Pair) bool { return p.Match != m })
+func (s *Site) Differing(m Standing) []Pair {
+	return slices.DeleteFunc(slices.Clone(s.Routes), func(p Pair) bool { return p.Standing != m })
 }
 
 // Hosts lists the hosts of the site's Ingresses.

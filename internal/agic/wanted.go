@@ -38,6 +38,8 @@ type builder struct {
 	addresses map[string][]string
 	// usable says whether AGIC can make a certificate of a Secret.
 	usable func(snapshot.Key) bool
+	// unread says, by certificate, why its Secret could not be read.
+	unread map[string]string
 	// redirectable says, by address, which HTTPS listeners get a redirect to them.
 	redirectable map[string]bool
 }
@@ -52,9 +54,40 @@ type draft struct {
 
 // Want computes the routing for Ingresses that AGIC claims, sorted by key. The gateway is nil if it could not be read.
 func Want(settings Settings, kube *snapshot.Kube, ingresses []*snapshot.Ingress, gateway *arm.Gateway) Config {
-	b := &builder{settings: settings, names: Names(settings.Prefix), kube: kube, listeners: map[string]*draft{}, addresses: map[string][]string{}}
+	b := newBuilder(settings, kube)
 	b.usable = b.secretTest(gateway)
-	targets := settings.Targets(kube)
+	return b.build(ingresses, gateway)
+}
+
+// WantAfterRestart is Want for an AGIC that has lost its memory, so that a certificate lasts only if its Secret does.
+func WantAfterRestart(settings Settings, kube *snapshot.Kube, ingresses []*snapshot.Ingress, gateway *arm.Gateway) Config {
+	b := newBuilder(settings, kube)
+	b.usable = func(key snapshot.Key) bool {
+		secret := kube.Secrets.Get(key.String())
+		b.unread[b.names.Certificate(key)] = secret.Why()
+		return isUsable(secret) || secret.Unknown()
+	}
+	return b.build(ingresses, gateway)
+}
+
+func newBuilder(settings Settings, kube *snapshot.Kube) *builder {
+	return &builder{
+		settings:  settings,
+		names:     Names(settings.Prefix),
+		kube:      kube,
+		listeners: map[string]*draft{},
+		addresses: map[string][]string{},
+		unread:    map[string]string{},
+	}
+}
+
+func isUsable(secret snapshot.Read[*snapshot.Certificate]) bool {
+	return secret.OK() && secret.Value.Type == corev1.SecretTypeTLS && secret.Value.Malformed == ""
+}
+
+func (b *builder) build(ingresses []*snapshot.Ingress, gateway *arm.Gateway) Config {
+	settings := b.settings
+	targets := settings.Targets(b.kube)
 	var kept []*snapshot.Ingress
 	for _, ingress := range ingresses {
 		if drop, dropped := prune(settings, ingress, gateway); dropped {
@@ -81,9 +114,29 @@ func Want(settings Settings, kube *snapshot.Kube, ingresses []*snapshot.Ingress,
 	}
 	b.addBare(bare, gateway)
 	for _, d := range b.listeners {
-		d.Routes = append(d.Routes, d.fallback)
+		d.Routes, d.UnreadSecret = append(d.Routes, d.fallback), b.unread[d.Certificate]
 	}
+	assignPriorities(b.config.Listeners)
 	return b.config
+}
+
+// assignPriorities numbers the rules that no annotation has, in the order of their names.
+// So a wildcard can come before a host that it covers.
+func assignPriorities(listeners []*Listener) {
+	const firstWithHosts, firstWithout, step = 19000, 19500, 5
+	taken := map[int32]bool{0: true}
+	for _, l := range listeners {
+		l.Pinned, taken[l.Priority] = l.Priority != 0, true
+	}
+	next := map[bool]int32{true: firstWithHosts, false: firstWithout}
+	for _, l := range slices.SortedFunc(slices.Values(listeners), func(a, b *Listener) int { return cmp.Compare(a.Name, b.Name) }) {
+		if hasHosts := len(l.Hosts) > 0; !l.Pinned {
+			for taken[next[hasHosts]] {
+				next[hasHosts] += step
+			}
+			l.Priority, taken[next[hasHosts]] = next[hasHosts], true
+		}
+	}
 }
 
 // findRedirects follows AGIC in letting the last Ingress on an HTTPS listener decide whether anything may redirect to it.
@@ -118,8 +171,7 @@ func (b *builder) secretTest(gateway *arm.Gateway) func(snapshot.Key) bool {
 	}
 	return func(key snapshot.Key) bool {
 		secret := b.kube.Secrets.Get(key.String())
-		return secret.OK() && secret.Value.Type == corev1.SecretTypeTLS && secret.Value.Malformed == "" ||
-			inUse[b.names.Certificate(key)] || secret.Unknown() && !written
+		return isUsable(secret) || inUse[b.names.Certificate(key)] || secret.Unknown() && !written
 	}
 }
 
@@ -163,7 +215,7 @@ func (b *builder) listener(wanted Listener) *draft {
 func (b *builder) route(backend *Backend, redirect string) Route {
 	switch {
 	case redirect != "":
-		return Route{Redirect: redirect, Backend: backend}
+		return Route{Redirect: redirect, RedirectPort: 443, Backend: backend}
 	case backend == nil:
 		return Route{Pool: b.names.DefaultPool(), Settings: b.names.DefaultSettings()}
 	case len(backend.Addresses) == 0:

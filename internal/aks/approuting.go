@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"aksdoctor/internal/snapshot"
-	"aksdoctor/internal/text"
 )
 
 // App routing's names.
@@ -61,14 +60,20 @@ func ControllerService(kube *snapshot.Kube, controller snapshot.NginxController)
 	return snapshot.Missing[*snapshot.Service]()
 }
 
-// RoutingVaults lists the vaults from which app routing takes certificates.
-func RoutingVaults(kube *snapshot.Kube) []string {
-	var names []string
+// RoutingSecrets lists the certificates that app routing takes from Key Vault.
+func RoutingSecrets(kube *snapshot.Kube) []VaultSecretRef {
+	var secrets []VaultSecretRef
+	add := func(address, askedBy string) {
+		if secret := ParseVaultURI(address); secret.Vault != "" {
+			secret.AskedBy = askedBy
+			secrets = append(secrets, secret)
+		}
+	}
 	for _, ingress := range RoutedIngresses(kube) {
-		names = append(names, VaultName(ingress.Annotations[VaultAnnotation]))
+		add(ingress.Annotations[VaultAnnotation], "Ingress "+ingress.Key.String())
 	}
 	for _, controller := range kube.Nginx.Value {
-		names = append(names, VaultName(controller.Spec.Certificate.VaultURI))
+		add(controller.Spec.Certificate.VaultURI, "NginxIngressController "+controller.Name)
 	}
-	return text.Set(names)
+	return secrets
 }

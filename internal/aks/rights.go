@@ -2,6 +2,7 @@ package aks
 
 import (
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,9 +22,34 @@ func JoinIP(id arm.ID) rbac.Need {
 	return rbac.Network("join", rbac.JoinPublicIP, id)
 }
 
-// UseIPsIn is the needs for a Service's static IP in another group. The cloud provider lists the group.
-func UseIPsIn(group arm.ID) []rbac.Need {
-	return []rbac.Need{rbac.Network("use public IPs in", rbac.ReadPublicIP, group), rbac.Network("use public IPs in", rbac.JoinPublicIP, group)}
+// UseIP is the needs for a Service's public IP in a group: the cloud provider lists the group, and joins the IP.
+// With no IP named, it makes one in the group.
+func UseIP(service snapshot.Key, group, ip arm.ID) []rbac.Need {
+	needs := []rbac.Need{
+		rbac.Network("make public IPs in", "Microsoft.Network/publicIPAddresses/write", group),
+		rbac.Network("make public IPs in", rbac.JoinPublicIP, group),
+	}
+	if ip != "" {
+		needs = []rbac.Need{{Action: rbac.ReadPublicIP, Scope: group, Role: rbac.Reader, Verb: "list public IPs in"}, JoinIP(ip)}
+	}
+	for i := range needs {
+		needs[i].AskedBy = "Service " + service.String()
+	}
+	return needs
+}
+
+func serviceNeeds(s *snapshot.Snapshot, service *snapshot.Service) []rbac.Need {
+	wish := WishOf(service, s.NodeGroup)
+	switch {
+	case wish.Internal:
+		return nil
+	case wish.Name != "" || wish.Address == "":
+		return UseIP(service.Key, wish.Group, wish.NamedIP())
+	}
+	if ips := MatchIPs(s.IPLists.At(wish.Group).Value, wish.Address); len(ips) > 0 {
+		return UseIP(service.Key, wish.Group, ips[0].ID)
+	}
+	return nil // no role helps a Service whose IP is not there
 }
 
 // ClusterNeeds lists what the cluster's identity must be allowed for traffic to flow.
@@ -42,14 +68,8 @@ func ClusterNeeds(s *snapshot.Snapshot) []rbac.Need {
 			outside = append(outside, JoinIP(id))
 		}
 	}
-	var groups []arm.ID
 	for _, service := range Balanced(s) {
-		if wish := WishOf(service, s.NodeGroup); !wish.Internal {
-			groups = append(groups, wish.Group)
-		}
-	}
-	for _, group := range Distinct(groups) {
-		outside = append(outside, UseIPsIn(group)...)
+		outside = append(outside, serviceNeeds(s, service)...)
 	}
 	outside = slices.DeleteFunc(outside, func(need rbac.Need) bool { return s.NodeGroup.Contains(need.Scope) })
 	return append(outside, rbac.Network("manage load balancers in", "Microsoft.Network/loadBalancers/write", s.NodeGroup))
@@ -68,15 +88,28 @@ func ZoneNeeds(routing arm.AppRouting) []rbac.Need {
 	return needs
 }
 
-// VaultName is the vault in the address of a certificate or a secret, or "".
-func VaultName(address string) string {
+// VaultSecretRef is a certificate in Key Vault, which is fetched as the secret of the same name.
+type VaultSecretRef struct {
+	Vault, Name string
+	// AskedBy is the Kubernetes object that names it, if one does.
+	AskedBy string
+}
+
+// ParseVaultURI reads the address of a certificate or a secret. The vault is "" if it is neither.
+func ParseVaultURI(address string) VaultSecretRef {
 	parsed, err := url.Parse(address)
 	if err != nil {
-		return ""
+		return VaultSecretRef{}
 	}
-	name, _, _ := strings.Cut(parsed.Hostname(), ".")
-	return strings.ToLower(name)
+	vault, _, _ := strings.Cut(parsed.Hostname(), ".")
+	segments := strings.Split(strings.Trim(parsed.Path, "/"), "/")
+	if len(segments) < 2 || !vaultObjectName.MatchString(segments[1]) {
+		return VaultSecretRef{}
+	}
+	return VaultSecretRef{Vault: strings.ToLower(vault), Name: segments[1]}
 }
+
+var vaultObjectName = regexp.MustCompile(`^[0-9A-Za-z-]+$`)
 
 // FindVault looks for a vault in some subscriptions. One that is not listed may be in another, so it is unknown.
 func FindVault(s *snapshot.Snapshot, subscriptions []arm.ID, name string) snapshot.Read[arm.Vault] {
@@ -93,16 +126,16 @@ func FindVault(s *snapshot.Snapshot, subscriptions []arm.ID, name string) snapsh
 	return snapshot.Failed[arm.Vault](reason)
 }
 
-// ReadSecrets is the need to fetch a certificate from a vault that uses roles.
-func ReadSecrets(vault arm.Vault) rbac.Need {
-	return rbac.Need{Action: rbac.GetSecret, Scope: vault.ID, Role: rbac.SecretsUser, Verb: "read certificates in"}
+// Need is the need to fetch the certificate from a vault that uses roles.
+func (r VaultSecretRef) Need(vault arm.Vault) rbac.Need {
+	return rbac.Need{Action: rbac.GetSecret, Scope: vault.ID.Child("secrets", r.Name), Role: rbac.SecretsUser, Verb: "read", AskedBy: r.AskedBy}
 }
 
 // VaultAccess decides whether a principal may fetch a certificate, by role or by access policy.
 // failing says that something shows that it cannot, so that a policy for one of its groups need not be feared.
-func VaultAccess(s *snapshot.Snapshot, principal string, vault arm.Vault, failing bool) rbac.Verdict {
+func VaultAccess(s *snapshot.Snapshot, principal string, vault arm.Vault, secret VaultSecretRef, failing bool) rbac.Verdict {
 	if vault.RBAC {
-		return rbac.Evaluate(&s.Azure, principal, ReadSecrets(vault))
+		return rbac.Evaluate(&s.Azure, principal, secret.Need(vault))
 	}
 	gets := func(permission string) bool {
 		return strings.EqualFold(permission, "get") || strings.EqualFold(permission, "all")
@@ -120,13 +153,13 @@ func VaultAccess(s *snapshot.Snapshot, principal string, vault arm.Vault, failin
 	return verdict
 }
 
-// GatewayVaults lists the vaults that hold a gateway's certificates, with the certificates in each.
-func GatewayVaults(gateway *arm.Gateway) map[string][]string {
-	vaults := map[string][]string{}
+// GatewaySecrets lists the Key Vault secrets of a gateway's certificates.
+func GatewaySecrets(gateway *arm.Gateway) []VaultSecretRef {
+	var secrets []VaultSecretRef
 	for _, certificate := range gateway.Certificates {
-		if name := VaultName(certificate.Props.VaultSecret); name != "" {
-			vaults[name] = append(vaults[name], certificate.Name)
+		if secret := ParseVaultURI(certificate.Props.VaultSecret); secret.Vault != "" {
+			secrets = append(secrets, secret)
 		}
 	}
-	return vaults
+	return secrets
 }

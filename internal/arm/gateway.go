@@ -3,6 +3,8 @@ package arm
 import (
 	"cmp"
 	"strings"
+
+	"aksdoctor/internal/text"
 )
 
 // Gateway is an Application Gateway.
@@ -78,6 +80,10 @@ type GatewayProperties struct {
 	RootCertificates []Named              `json:"trustedRootCertificates,omitzero"`
 	SSLProfiles      []Named              `json:"sslProfiles,omitzero"`
 	RewriteSets      []Named              `json:"rewriteRuleSets,omitzero"`
+
+	// The TCP and TLS proxy has collections of its own, and shares the pools.
+	TCPListeners []Part[Binding] `json:"listeners,omitzero"`
+	TCPRules     []Part[TCPRule] `json:"routingRules,omitzero"`
 }
 
 // Complete implements the check for hollow replies.
@@ -129,14 +135,19 @@ type FrontendPort struct {
 	Port int32 `json:"port,omitzero"`
 }
 
-// Listener accepts requests for some hosts on one frontend and port.
-type Listener struct {
+// Binding is where a listener of any protocol listens.
+type Binding struct {
 	Frontend    Ref      `json:"frontendIPConfiguration,omitzero"`
 	Port        Ref      `json:"frontendPort,omitzero"`
 	Protocol    string   `json:"protocol,omitzero"`
-	Host        string   `json:"hostName,omitzero"`
 	Hosts       []string `json:"hostNames,omitzero"`
 	Certificate Ref      `json:"sslCertificate,omitzero"`
+}
+
+// Listener accepts HTTP requests for some hosts on one frontend and port.
+type Listener struct {
+	Binding
+	Host string `json:"hostName,omitzero"`
 }
 
 // Target is where a rule sends a request.
@@ -152,6 +163,12 @@ type Rule struct {
 	Priority int32 `json:"priority,omitzero"`
 	Listener Ref   `json:"httpListener,omitzero"`
 	PathMap  Ref   `json:"urlPathMap,omitzero"`
+}
+
+// TCPRule ties a TCP or TLS listener to a pool.
+type TCPRule struct {
+	Listener Ref `json:"listener,omitzero"`
+	Pool     Ref `json:"backendAddressPool,omitzero"`
 }
 
 // PathMap picks a target by path.
@@ -198,11 +215,11 @@ type HTTPSettings struct {
 
 // Probe is a health probe of a gateway or a load balancer.
 type Probe struct {
-	Protocol    string `json:"protocol,omitzero"`
-	Host        string `json:"host,omitzero"`
-	Path        string `json:"path,omitzero"`
-	RequestPath string `json:"requestPath,omitzero"`
-	Port        int32  `json:"port,omitzero"`
+	Protocol    string        `json:"protocol,omitzero"`
+	Host        string        `json:"host,omitzero"`
+	Path        text.Redacted `json:"path,omitzero"`
+	RequestPath text.Redacted `json:"requestPath,omitzero"`
+	Port        int32         `json:"port,omitzero"`
 }
 
 // Redirect sends a client elsewhere.

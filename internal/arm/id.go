@@ -87,7 +87,7 @@ var nouns = map[string]string{
 	"resourcegroups": "resource group", "subnets": "subnet", "virtualnetworks": "virtual network",
 	"applicationgateways": "gateway", "publicipaddresses": "public IP", "publicipprefixes": "public IP prefix",
 	"userassignedidentities": "identity", "routetables": "route table", "networksecuritygroups": "security group",
-	"dnszones": "DNS zone", "privatednszones": "private DNS zone", "vaults": "Key Vault", "managedclusters": "cluster",
+	"dnszones": "DNS zone", "privatednszones": "private DNS zone", "vaults": "Key Vault", "secrets": "secret", "managedclusters": "cluster",
 	"agentpools": "node pool", "loadbalancers": "load balancer", "subscriptions": "subscription",
 	"applicationgatewaywebapplicationfirewallpolicies": "WAF policy",
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"regexp"
 	"strings"
+
+	"aksdoctor/internal/text"
 )
 
 // Problem is an error as ARM reports it.
@@ -13,16 +15,25 @@ type Problem struct {
 	Details []Problem `json:"details,omitzero"`
 }
 
+// UnmarshalJSON redacts the message, which can quote a request.
+func (p *Problem) UnmarshalJSON(raw []byte) error {
+	type plain Problem
+	err := json.Unmarshal(raw, (*plain)(p))
+	p.Message = text.Redact(p.Message)
+	return err
+}
+
 // ParseProblem reads an error body. ARM wraps the error in an object; AKS does not.
 func ParseProblem(body []byte) Problem {
-	var reply struct {
-		Problem
+	var wrapped struct {
 		Error Problem `json:"error"`
 	}
-	if json.Unmarshal(body, &reply) == nil && reply.Error.Code != "" {
-		return reply.Error
+	if json.Unmarshal(body, &wrapped) == nil && wrapped.Error.Code != "" {
+		return wrapped.Error
 	}
-	return reply.Problem
+	var bare Problem
+	_ = json.Unmarshal(body, &bare) // a body that is no JSON names no problem
+	return bare
 }
 
 // Innermost skips wrappers such as DeploymentFailed.

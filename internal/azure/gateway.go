@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/text"
 )
 
 func (c *Client) gateways(id arm.ID) (*armnetwork.ApplicationGatewaysClient, error) {
@@ -55,7 +56,7 @@ func flatten(pools []*armnetwork.ApplicationGatewayBackendHealthPool) []arm.Serv
 					Settings: arm.ID(value(value(settings.BackendHTTPSettings).ID)).Name(),
 					Address:  value(value(server).Address),
 					Health:   string(value(value(server).Health)),
-					Log:      value(value(server).HealthProbeLog),
+					Log:      text.Redact(value(value(server).HealthProbeLog)),
 				})
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 	"unicode"
 
 	"github.com/tidwall/gjson"
@@ -100,6 +101,53 @@ func TestConsent(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnUnattendedRunDoesNotRepeatAFutileFix(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		term := open(t, "healthy")
+		term.world.Refuse(arm.Problem{Code: "AuthorizationFailed"})
+		term.world.Pace = 100 * time.Hour // the new pod never starts
+		term.run(cli.ExitFinding, "--fix --yes --timeout 5s")
+		refuseAgain := func() int {
+			term.world.Pace = 0
+			term.world.StartAGIC()
+			term.world.Refuse(arm.Problem{Code: "AuthorizationFailed"})
+			return len(term.world.Writes())
+		}
+		writes := refuseAgain()
+		if out := term.run(cli.ExitFinding, "--fix --yes"); len(term.world.Writes()) > writes || !strings.Contains(out, "did not help") {
+			t.Errorf("wrote %v:\n%s", term.world.Writes(), out)
+		}
+		time.Sleep(time.Hour)
+		term.run(cli.ExitOK, "--fix --yes")
+	})
+}
+
+func TestEveryFormatShowsWhatBecameOfAFix(t *testing.T) {
+	for _, format := range []string{"markdown", "junit", "sarif"} {
+		for _, c := range []struct {
+			scenario, words string
+			exit            cli.Exit
+		}{
+			{"pools-wiped", "fixed: Restart AGIC", cli.ExitOK},
+			{"reader-only", "Please run this for AKS cluster", cli.ExitFinding},
+			{"gateway-stopped", "skipped: Start the gateway", cli.ExitFinding},
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				if out := open(t, c.scenario).run(c.exit, "--fix --yes -o "+format); !strings.Contains(out, c.words) {
+					t.Errorf("%s as %s does not say %q:\n%s", c.scenario, format, c.words, out)
+				}
+			})
+		}
+	}
+}
+
+func TestANamespaceThatDoesNotExistIsAnError(t *testing.T) {
+	term := open(t, "pools-wiped")
+	term.run(cli.ExitUsage, "check -n shpo")
+	term.run(cli.ExitUsage, "check -n Shop/x")
+	term.run(cli.ExitFinding, "check -n shop")
 }
 
 func TestAnIdleIPIsNeverAttachedUnasked(t *testing.T) {

@@ -172,6 +172,9 @@ func (a *App) report(diagnosis *doctor.Diagnosis) *report.Report {
 	r.Simulated, r.Namespace = demo.Serves(diagnosis.Server), text.Line(a.filter.Namespace)
 	if a.from == "" {
 		r.Again = a.again
+		if a.kube.Context == "" && a.demo == "" && diagnosis.Context != "" && diagnosis.Context != text.InCluster {
+			r.Again += " " + text.Command("--context="+diagnosis.Context)
+		}
 	}
 	return r
 }

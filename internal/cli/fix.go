@@ -64,8 +64,11 @@ func (a *App) approve(ctx context.Context, o fixOptions, question, answer string
 func (a *App) approvePlan(ctx context.Context, o fixOptions, plan *fixes.Plan, cluster fixes.Cluster) string {
 	fix := report.NewFix(plan) // the plan may have scrolled away
 	about := fmt.Sprintf("On %s: %s (%s).\n", cluster.Label(), fix.Title, fix.Terms())
+	for _, warning := range fix.Warnings() {
+		about += warning + "\n"
+	}
 	if plan.Risk == fixes.Disruptive {
-		return a.approve(ctx, o, about+strings.Join(append(fix.Notes, "To go ahead, type the cluster's name:"), "\n"), cluster.Label())
+		return a.approve(ctx, o, about+"To go ahead, type the cluster's name:", cluster.Label())
 	}
 	return a.approve(ctx, o, about+"Go ahead? [y/N]", "y")
 }
@@ -152,6 +155,11 @@ func (a *App) attempt(ctx context.Context, o fixOptions, d *doctor.Doctor, diagn
 		if slices.Contains(a.filter.Only, finding.Check) && !o.dryRun {
 			attempt.Outcome = fixes.Refused
 		}
+		return attempt
+	}
+	if earlier, futile := d.Executor.Journal.Futile(diagnosis.Identity(), finding.ID, finding.Fix); futile && o.yes {
+		attempt.Message = fmt.Sprintf("Nothing was written: the same fix (%s) did not help %s ago, and --yes does not repeat it within the hour. "+
+			"To repeat it anyway, leave --yes out, or use the session.", text.Line(earlier.ID), text.Span(time.Since(earlier.Ended)))
 		return attempt
 	}
 	attempt.Message = a.approvePlan(ctx, o, finding.Fix, diagnosis.Identity())

@@ -156,10 +156,10 @@ func toUndo(d *doctor.Doctor, cluster fixes.Cluster, ids []string) (fixes.Entry,
 	if len(ids) == 0 {
 		return d.Undoable(cluster)
 	}
-	entries, _ := d.Executor.Journal.Entries() // history reports unreadable files
+	entries, damaged := d.Executor.Journal.Entries()
 	entry, err := find(entries, ids[0])
 	if err != nil {
-		return entry, nil, err
+		return entry, nil, cmp.Or(damaged, err)
 	}
 	plan, err := entry.UndoPlan(cluster)
 	return entry, plan, err

@@ -186,7 +186,7 @@ func (a *App) output() report.Output {
 // verdict is the exit code for a report.
 func (a *App) verdict(r *report.Report) Exit {
 	switch threshold := a.output().FailOn; {
-	case threshold != "" && r.Reaches(threshold), slices.ContainsFunc(r.Fixes, func(a report.Attempt) bool { return a.Started() && !a.Outcome.Good() }):
+	case threshold != "" && r.Reaches(threshold), slices.ContainsFunc(r.Fixes, report.Attempt.Failed):
 		return ExitFinding
 	case r.Incomplete():
 		return ExitUnknown

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"aksdoctor/internal/kube"
 	"aksdoctor/internal/snapshot"
@@ -17,7 +18,8 @@ import (
 
 // readBackends reads what lies behind the Ingresses. Nothing here grows with workloads that no Ingress uses.
 func (r *round) readBackends() {
-	ingresses := r.served()
+	r.ingresses()
+	ingresses := r.view().Ingresses.Value
 	used := map[snapshot.Key]bool{}
 	for _, ingress := range ingresses {
 		for _, backend := range ingress.Backends() {
@@ -85,7 +87,7 @@ func (r *round) readPods(services []*snapshot.Service) {
 	pods, seen := byName[[]*snapshot.Pod]{}, map[snapshot.Key]bool{}
 	outcomes := listEach(r, kube.Pods, namespacesOf(keys), func(namespace string) []string { return selectors(byLabel, namespace) }, func(p *corev1.Pod) {
 		key := snapshot.Key{Namespace: p.Namespace, Name: p.Name}
-		if seen[key] || p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed {
+		if seen[key] || hasEnded(p) {
 			return
 		}
 		seen[key] = true
@@ -165,4 +167,38 @@ func (r *round) readWorkloads(used map[snapshot.Key]bool) {
 		slices.SortFunc(inNamespace, func(a, b snapshot.Workload) int { return cmp.Compare(a.Name, b.Name) })
 	}
 	store(r, &r.snap.Workloads, workloads, outcomes)
+}
+
+// fewAddresses is where one list of all pods becomes cheaper than a request for each address.
+const fewAddresses = 16
+
+// readPodsAt finds out which of some addresses are pods of this cluster.
+func (r *round) readPodsAt(addresses []string) {
+	batches := [][]string{addresses}
+	if len(addresses) <= fewAddresses {
+		batches = slices.Collect(slices.Chunk(addresses, 1))
+	}
+	each(batches, func(batch []string) {
+		query := kube.Query{Ref: kube.Pods.In("")}
+		if len(batch) == 1 {
+			query.Fields = fields.OneTermEqualSelector("status.podIP", batch[0]).String()
+		}
+		owners := map[string]snapshot.Key{}
+		err := visit(r, query, func(p *corev1.Pod) {
+			if !hasEnded(p) {
+				owners[p.Status.PodIP] = snapshot.Key{Namespace: p.Namespace, Name: p.Name}
+			}
+		})
+		for _, address := range batch {
+			read := listed(owners[address], err)
+			if read.OK() && read.Value.Name == "" {
+				read = snapshot.Missing[snapshot.Key]()
+			}
+			put(r, &r.snap.PodsAt, address, read)
+		}
+	})
+}
+
+func hasEnded(p *corev1.Pod) bool {
+	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
 }

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/kube"
@@ -51,6 +54,10 @@ const nameIt = "pass --subscription, --resource-group and --name"
 func (r *round) readCluster() {
 	r.nodes()
 	known := r.view()
+	if known.Cluster.OK() {
+		r.update(func(s *snapshot.Snapshot) { s.Unproven = r.Settled.Unproven })
+		return
+	}
 	var subscription sync.WaitGroup
 	if id := known.NodeGroup.SubscriptionID(); known.NodeGroup != "" {
 		subscription.Go(func() {
@@ -66,7 +73,8 @@ func (r *round) readCluster() {
 	r.update(func(s *snapshot.Snapshot) {
 		s.Cluster = listed(cluster, err)
 		if err == nil {
-			s.Unproven, r.mismatch = prove(known, cluster)
+			unproven, mismatch := prove(known, cluster)
+			s.Unproven, r.mismatch = unproven, cmp.Or(mismatch, r.mismatch)
 			s.NodeGroup = cluster.NodeGroupID()
 		} else if azure.IsNotFound(err) && r.Target.Name != "" {
 			r.mismatch = err
@@ -87,7 +95,7 @@ func prove(s *snapshot.Snapshot, cluster *arm.Cluster) (unproven string, err err
 		return "", nil
 	case s.NodeGroup != "" || isAKSHost(host(s)) || len(s.Nodes.Value) > 0:
 		return "", fmt.Errorf("context %q is not cluster %s; pass the right --context, or run: %s", s.Context, cluster.Name,
-			text.Command("az", "aks", "get-credentials", "--resource-group", cluster.ID.Group(), "--name", cluster.Name))
+			text.Command("az", "aks", "get-credentials", "--subscription", cluster.ID.Subscription(), "--resource-group", cluster.ID.Group(), "--name", cluster.Name))
 	}
 	return fmt.Sprintf("context %q could not be shown to be cluster %s (%s)", s.Context, cluster.Name,
 		cmp.Or(s.SystemNodes.Why(), "it has no nodes")), nil
@@ -162,3 +170,20 @@ func (r *round) search(subscription, what string, matches func(arm.Cluster) bool
 type listedCluster struct{ arm.Cluster }
 
 func (c listedCluster) Complete() bool { return c.ID != "" }
+
+// readNamespace makes sure that the namespace of -n exists. Someone who may not ask gets the benefit of the doubt.
+func (r *round) readNamespace() {
+	name := r.Intent.Namespace
+	if name == "" || r.Kube == nil {
+		return
+	}
+	read := outcome(kube.Get[corev1.Namespace](r.ctx, r.Kube, kube.Namespaces.Named("", name)))
+	if !read.Absent() && len(validation.IsDNS1123Label(name)) == 0 {
+		return
+	}
+	names, _ := list(r, kube.Query{Ref: kube.Namespaces.In("")}, (*corev1.Namespace).GetName) // only to suggest one
+	r.update(func(*snapshot.Snapshot) {
+		r.mismatch = fmt.Errorf("context %q has no namespace %q.%s To list them, run: %s", r.Kube.Context, name,
+			text.Suggest(name, names), text.Kubectl(r.Kube.Context, "get", "namespaces"))
+	})
+}

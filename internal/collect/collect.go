@@ -46,6 +46,8 @@ type Options struct {
 	// Health is how long to wait for backend health. At zero it is not asked for, and KnownHealth stands in.
 	Health      time.Duration
 	KnownHealth snapshot.Table[[]arm.ServerHealth]
+	// Settled, if set, is a snapshot whose cluster, tables of Azure and Secrets are not read again where they are present.
+	Settled *snapshot.Snapshot
 	// Early, if set, gets what is known each time the round has to wait: for Azure, and then for backend health.
 	Early func(s *snapshot.Snapshot, waitingFor Wait)
 }
@@ -81,6 +83,10 @@ type round struct {
 func (c *Collector) Collect(ctx context.Context, options Options) (*snapshot.Snapshot, error) {
 	r := &round{Collector: c, Options: options}
 	r.snap.TakenAt, r.snap.Intent = time.Now().UTC(), c.Intent
+	if options.Settled != nil {
+		settled := options.Settled.Clone()
+		r.snap.Azure, r.snap.Secrets = settled.Azure, settled.Secrets
+	}
 	var stop, stopHealth context.CancelFunc
 	r.ctx, stop = context.WithTimeout(ctx, cmp.Or(c.Timeout, DefaultTimeout))
 	defer stop()
@@ -93,7 +99,7 @@ func (c *Collector) Collect(ctx context.Context, options Options) (*snapshot.Sna
 		r.snap.Context, r.snap.Server = c.Kube.Context, c.Kube.Server
 	}
 
-	kubernetes := background(func() { parallel(r.nodes, r.balancers, r.ingresses, r.backends, r.readLogs) })
+	kubernetes := background(func() { parallel(r.nodes, r.readNamespace, r.balancers, r.ingresses, r.backends, r.readLogs) })
 	everything := background(func() {
 		parallel(func() { <-kubernetes }, r.readSites, r.readEgress, r.readClusterRights, r.readRoutingRights, r.readServiceEvents)
 	})
@@ -159,7 +165,7 @@ func (r *round) wrongCluster() error {
 func unreachable(s *snapshot.Snapshot) error {
 	reason := s.Ingresses.Why()
 	if reason == snapshot.NoAnswer {
-		reason = "the API server or the kubeconfig's sign-in plugin did not answer; run: kubectl get nodes"
+		reason = "the API server or the kubeconfig's sign-in plugin did not answer; run: " + text.Kubectl(s.Context, "get", "nodes")
 	}
 	return fmt.Errorf("neither side could be read.\n  Kubernetes: %s\n  Azure: %s", reason, s.Cluster.Why())
 }
@@ -205,10 +211,17 @@ func (r *round) single(name string, work func()) func() { return func() { r.once
 
 // fetch reads a table's entry once, however many ask for it.
 func fetch[T any](r *round, table *snapshot.Table[T], key string, read func() (T, error)) snapshot.Read[T] {
-	r.once(fmt.Sprintf("%p %s", table, key), func() { put(r, table, key, outcome(read())) })
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return table.Get(key)
+	known := func() snapshot.Read[T] {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return table.Get(key)
+	}
+	r.once(fmt.Sprintf("%p %s", table, key), func() {
+		if !known().OK() {
+			put(r, table, key, outcome(read()))
+		}
+	})
+	return known()
 }
 
 func put[T any](r *round, table *snapshot.Table[T], key string, read snapshot.Read[T]) {

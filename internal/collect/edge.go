@@ -57,7 +57,10 @@ func (r *round) readClusterRights() {
 	}
 	read := func() { r.readRights(s.Cluster.Value.Identity.ObjectID(), aks.ClusterNeeds(r.view())) }
 	r.balancers()
-	parallel(read, r.readServiceIPs, func() {
+	parallel(read, func() {
+		r.readServiceIPs()
+		read()
+	}, func() {
 		// On kubenet the subnets name one more scope: their route table.
 		own, _ := aks.OwnSubnets(s.Cluster.Value)
 		each(own, func(subnet arm.ID) { get(r, &r.snap.VNets, subnet.Parent()) })
@@ -65,17 +68,20 @@ func (r *round) readClusterRights() {
 	})
 }
 
-// readServiceIPs looks for the static IPs that Services ask for and do not have.
+// readServiceIPs looks for the static IPs that Services ask for by address, or do not have.
 func (r *round) readServiceIPs() {
 	s := r.view()
 	each(aks.Balanced(s), func(service *snapshot.Service) {
 		wish := aks.WishOf(service, s.NodeGroup)
+		if !wish.Internal && wish.Name == "" && wish.Address != "" {
+			r.publicIPsIn(wish.Group)
+		}
 		if wish.Internal || !wish.Unmet(service) {
 			return
 		}
 		parallel(func() { r.publicIPsIn(wish.Group) }, func() { get(r, &r.snap.PublicIPs, wish.NamedIP()) }, func() {
 			for _, ip := range aks.MatchIPs(r.publicIPsIn(s.NodeGroup.SubscriptionID()).Value, wish.Static()) {
-				r.readRights(s.Cluster.Value.Identity.ObjectID(), aks.UseIPsIn(ip.ID.GroupID()))
+				r.readRights(s.Cluster.Value.Identity.ObjectID(), aks.UseIP(service.Key, ip.ID.GroupID(), ip.ID))
 			}
 		})
 	})
@@ -89,7 +95,7 @@ func (r *round) readRoutingRights() {
 	routing := s.Cluster.Value.Ingress.AppRouting
 	parallel(func() { r.readRights(routing.Identity.ObjectID, aks.ZoneNeeds(routing)) }, func() {
 		r.ingresses()
-		r.readVaults(routing.Identity.ObjectID, aks.Subscriptions(s.NodeGroup), aks.RoutingVaults(&r.view().Kube))
+		r.readVaults(routing.Identity.ObjectID, aks.Subscriptions(s.NodeGroup), aks.RoutingSecrets(&r.view().Kube))
 	})
 }
 

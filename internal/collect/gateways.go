@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"aksdoctor/internal/agic"
@@ -36,7 +34,11 @@ func (r *round) readSite(install *agic.Install) {
 				parallel(func() { r.readSubnet(install.Subnet) }, func() { get(r, &r.snap.Deployments, agic.DeploymentOf(install.GatewayID)) })
 			}
 			if gateway.OK() {
-				r.readActivity(install)
+				r.readDifferences(install)
+			}
+		}, func() {
+			if gateway.OK() {
+				get(r, &r.snap.TaggedClusters, agic.OtherClusterTag(r.view(), gateway.Value))
 			}
 		}, func() {
 			r.ingresses()
@@ -63,12 +65,12 @@ func (r *round) readGateway(id arm.ID) {
 		func() { r.readSubnet(gateway.Subnet()) },
 		func() { get(r, &r.snap.PublicIPs, public.PublicIP.ID) },
 		func() {
-			r.readVaults(gateway.Identity.ObjectID(), aks.Subscriptions(id, r.view().NodeGroup), slices.Collect(maps.Keys(aks.GatewayVaults(gateway))))
+			r.readVaults(gateway.Identity.ObjectID(), aks.Subscriptions(id, r.view().NodeGroup), aks.GatewaySecrets(gateway))
 		})
 }
 
 func (r *round) readHealth(gateway *arm.Gateway) {
-	serves := slices.ContainsFunc(gateway.Pools, func(p arm.Part[arm.BackendPool]) bool { return agic.IsPool(p.Name) && len(p.Props.Addresses) > 0 })
+	serves := agic.HasProbedServers(gateway)
 	if known := r.KnownHealth.At(gateway.ID); serves && !gateway.Stopped() && r.Health == 0 {
 		if known.State == "" {
 			known = snapshot.Failed[[]arm.ServerHealth]("backend health was not asked for")
@@ -128,11 +130,16 @@ func (r *round) readAGICRights(install *agic.Install) {
 	})
 }
 
-// readActivity asks who wrote the gateway, but only where that matters: the activity log is slow.
-func (r *round) readActivity(install *agic.Install) {
+// readDifferences reads what it takes to judge where the gateway differs from the Ingresses.
+func (r *round) readDifferences(install *agic.Install) {
 	r.backends()
+	site := agic.NewSite(r.view(), install)
+	parallel(func() { r.readActivity(site) }, func() { r.readPodsAt(site.Strays()) })
+}
+
+// readActivity asks who wrote the gateway, but only where that matters: the activity log is slow.
+func (r *round) readActivity(site *agic.Site) {
 	s := r.view()
-	site := agic.NewSite(s, install)
 	days := 7
 	if len(site.Differing(agic.Gone)) == 0 {
 		days = 1
@@ -151,14 +158,15 @@ func (r *round) readActivity(install *agic.Install) {
 	})
 }
 
-func (r *round) readVaults(principal string, subscriptions []arm.ID, names []string) {
-	if len(names) == 0 {
+func (r *round) readVaults(principal string, subscriptions []arm.ID, secrets []aks.VaultSecretRef) {
+	if len(secrets) == 0 {
 		return
 	}
 	each(subscriptions, func(home arm.ID) { listIn(r, &r.snap.Vaults, home, "Microsoft.KeyVault/vaults", nil) })
-	each(names, func(name string) {
-		if vault := aks.FindVault(r.view(), subscriptions, name); vault.OK() && vault.Value.RBAC {
-			r.readRights(principal, []rbac.Need{aks.ReadSecrets(vault.Value)})
+	s := r.view()
+	each(secrets, func(secret aks.VaultSecretRef) {
+		if vault := aks.FindVault(s, subscriptions, secret.Vault); vault.OK() && vault.Value.RBAC {
+			r.readRights(principal, []rbac.Need{secret.Need(vault.Value)})
 		}
 	})
 }

@@ -25,6 +25,9 @@ func (r *round) readIngresses() {
 	}, func() {
 		nginx := listCustom[snapshot.NginxController](r, kube.NginxControllers.In(""))
 		for i, controller := range nginx.Value {
+			for j, condition := range controller.Status.Conditions {
+				controller.Status.Conditions[j].Message = text.Redact(condition.Message)
+			}
 			nginx.Value[i].Annotations = map[string]string{snapshot.IgnoreAnnotation: controller.Annotations[snapshot.IgnoreAnnotation]}
 		}
 		r.update(func(s *snapshot.Snapshot) { s.Nginx = nginx })
@@ -58,17 +61,6 @@ func (r *round) readTargets() {
 		}
 		r.update(func(s *snapshot.Snapshot) { s.Rewrites = rewrites })
 	}
-}
-
-// served lists the Ingresses of AGIC and app routing. It does not wait for Azure, so it takes in the add-on's anyway.
-func (r *round) served() []*snapshot.Ingress {
-	parallel(r.ingresses, r.controllers)
-	s := r.view()
-	installs := append(agic.Find(s), &agic.Install{Settings: agic.AddonDefaults})
-	return slices.DeleteFunc(slices.Clone(s.Ingresses.Value), func(ingress *snapshot.Ingress) bool {
-		return !aks.Routed(&s.Kube, ingress) &&
-			!slices.ContainsFunc(installs, func(i *agic.Install) bool { return i.Claims(ingress, s.IngressClasses) })
-	})
 }
 
 const mostNamesakes = 10

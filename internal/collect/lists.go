@@ -12,14 +12,18 @@ import (
 
 // list reads a collection, keeping only what trim returns for each object.
 func list[T any, P kube.Object[T], V any](r *round, q kube.Query, trim func(P) V) ([]V, error) {
-	if r.Kube == nil {
-		return nil, r.NoKube
-	}
 	var values []V
-	if err := kube.List(r.ctx, r.Kube, q, func(object P) { values = append(values, trim(object)) }); err != nil {
+	if err := visit(r, q, func(object P) { values = append(values, trim(object)) }); err != nil {
 		return nil, err
 	}
 	return values, nil
+}
+
+func visit[T any, P kube.Object[T]](r *round, q kube.Query, see func(P)) error {
+	if r.Kube == nil {
+		return r.NoKube
+	}
+	return kube.List(r.ctx, r.Kube, q, see)
 }
 
 func listCustom[T any](r *round, ref kube.Ref) snapshot.Read[[]T] {

@@ -47,17 +47,18 @@ func (r *round) readRights(principal string, needs []rbac.Need) {
 	}
 	each(needs, func(need rbac.Need) {
 		filter := "atScope() and assignedTo(%s)"
-		if need.Action == rbac.GetSecret { // a role on a single secret counts too
+		scope := need.ListedAt()
+		if scope != need.Scope { // the roles below the scope are wanted too
 			filter = "assignedTo(%s)"
 		}
 		parallel(func() {
-			assignments := fetch(r, &r.snap.Assignments, snapshot.AssignmentKey(principal, need.Scope), func() ([]arm.RoleAssignment, error) {
-				return azure.List[arm.RoleAssignment](r.ctx, r.Azure, need.Scope.Provider("Microsoft.Authorization/roleAssignments"),
+			assignments := fetch(r, &r.snap.Assignments, snapshot.AssignmentKey(principal, scope), func() ([]arm.RoleAssignment, error) {
+				return azure.List[arm.RoleAssignment](r.ctx, r.Azure, scope.Provider("Microsoft.Authorization/roleAssignments"),
 					azure.Filter(filter, principal))
 			})
 			each(assignments.Value, func(a arm.RoleAssignment) { r.readRole(a.Role) })
 		}, func() {
-			listIn(r, &r.snap.Denies, need.Scope, "Microsoft.Authorization/denyAssignments", azure.Filter("atScope()"))
+			listIn(r, &r.snap.Denies, scope, "Microsoft.Authorization/denyAssignments", azure.Filter("atScope()"))
 		})
 	})
 }

@@ -186,6 +186,13 @@ func (w *World) wanted() agic.Config {
 			s.Targets.Value = append(s.Targets.Value, target)
 		}
 	}
+	for _, ingress := range All[*networkingv1.Ingress](w) {
+		for _, tls := range ingress.Spec.TLS {
+			if key := ingress.Namespace + "/" + tls.SecretName; !s.Secrets.Get(key).OK() {
+				s.Secrets.Put(key, snapshot.Missing[*snapshot.Certificate]())
+			}
+		}
+	}
 	settings := agic.ParseSettings(w.Settings(), NodeGroup)
 	var claimed []*snapshot.Ingress
 	for _, object := range All[*networkingv1.Ingress](w) {
@@ -193,7 +200,7 @@ func (w *World) wanted() agic.Config {
 			claimed = append(claimed, ingress)
 		}
 	}
-	return agic.Want(settings, &s.Kube, claimed, w.Gateway)
+	return agic.WantAfterRestart(settings, &s.Kube, claimed, w.Gateway)
 }
 
 func byNamespace[P Object, V any](w *World, trim func(P) V) snapshot.Table[map[string]V] {

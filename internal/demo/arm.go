@@ -83,6 +83,8 @@ func (w *World) serveARM(r request) reply {
 	case id.Is(w.Cluster.ID):
 		merged, _ := jsonpatch.MergePatch(encode(w.Cluster), []byte(cmp.Or(w.ClusterExtra, "{}"))) // both are valid JSON
 		return jsonReply(http.StatusOK, json.RawMessage(merged))
+	case id.Kind() == "agentpools":
+		return w.pool(id)
 	case strings.Count(id.Key(), "/")%2 == 1:
 		return w.collection(id, scope)
 	}
@@ -126,7 +128,8 @@ func (w *World) authorization(r request, id, scope arm.ID) reply {
 	case "roleassignments":
 		principal := assignedTo.FindStringSubmatch(r.URL.Query().Get("$filter"))
 		return page(slices.DeleteFunc(slices.Clone(w.Assignments), func(a arm.RoleAssignment) bool {
-			return principal == nil || a.Principal != principal[1] || !a.Scope.Contains(scope)
+			below := scope.Contains(a.Scope) && !strings.Contains(r.URL.Query().Get("$filter"), "atScope()")
+			return principal == nil || a.Principal != principal[1] || !a.Scope.Contains(scope) && !below
 		}))
 	}
 	if role, ok := roles[id.Name()]; ok {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+
 	"github.com/tidwall/gjson"
 
 	"aksdoctor/internal/arm"
@@ -95,6 +97,18 @@ func (w *World) writeCluster(r request) reply {
 type agentPool struct {
 	arm.Resource
 	Properties json.RawMessage `json:"properties"`
+}
+
+// pool serves a pool that was added, as the cluster has it now.
+func (w *World) pool(id arm.ID) reply {
+	added, ok := w.resources[id.Key()].(agentPool)
+	if !ok {
+		return armError(http.StatusNotFound, "ResourceNotFound", "")
+	}
+	if i := slices.IndexFunc(w.Cluster.Pools, func(p arm.Pool) bool { return p.Name == id.Name() }); i >= 0 {
+		added.Properties, _ = jsonpatch.MergePatch(added.Properties, encode(w.Cluster.Pools[i])) // both are valid JSON
+	}
+	return jsonReply(http.StatusOK, added)
 }
 
 func (w *World) writePool(r request, id arm.ID) reply {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"aksdoctor/internal/text"
@@ -53,7 +54,7 @@ func protocol(https bool) string {
 func (w *World) SetRouting(config agic.Config) {
 	pools, settings, probes := parts[arm.BackendPool]{}, parts[arm.HTTPSettings]{}, parts[arm.Probe]{}
 	ports, listeners, rules, pathMaps := parts[arm.FrontendPort]{}, parts[arm.Listener]{}, parts[arm.Rule]{}, parts[arm.PathMap]{}
-	certificates := parts[arm.Certificate]{}
+	certificates, redirects := parts[arm.Certificate]{}, parts[arm.Redirect]{}
 	for _, certificate := range w.Gateway.Certificates {
 		certificates[certificate.Name] = certificate.Props
 	}
@@ -64,9 +65,11 @@ func (w *World) SetRouting(config agic.Config) {
 				pool.Addresses = append(pool.Addresses, arm.BackendAddress{IP: address})
 			}
 			settings[route.Settings] = arm.HTTPSettings{Port: backend.PodPort, Protocol: protocol(backend.HTTPS), Probe: w.part("probes", backend.Probe.Name)}
-			probes[backend.Probe.Name] = arm.Probe{Protocol: protocol(backend.Probe.HTTPS), Host: backend.Probe.Host, Path: backend.Probe.Path}
+			probes[backend.Probe.Name] = arm.Probe{Protocol: protocol(backend.Probe.HTTPS), Host: backend.Probe.Host, Path: text.Redacted(backend.Probe.Path)}
 		}
 		pools[route.Pool] = pool
+		_, secure, _ := strings.Cut(route.Redirect, "sslr-")
+		redirects[route.Redirect] = arm.Redirect{Listener: w.part("httpListeners", secure)}
 		return arm.Target{Pool: w.part("backendAddressPools", route.Pool), Settings: w.part("backendHttpSettingsCollection", route.Settings),
 			Redirect: w.part("redirectConfigurations", route.Redirect)}
 	}
@@ -76,8 +79,8 @@ func (w *World) SetRouting(config agic.Config) {
 		if _, kept := certificates[l.Certificate]; !kept {
 			certificates[l.Certificate] = arm.Certificate{}
 		}
-		listeners[l.Name] = arm.Listener{Frontend: w.part("frontendIPConfigurations", frontend), Port: w.part("frontendPorts", port),
-			Protocol: protocol(l.HTTPS), Hosts: l.Hosts, Certificate: w.part("sslCertificates", l.Certificate)}
+		listeners[l.Name] = arm.Listener{Binding: arm.Binding{Frontend: w.part("frontendIPConfigurations", frontend), Port: w.part("frontendPorts", port),
+			Protocol: protocol(l.HTTPS), Hosts: l.Hosts, Certificate: w.part("sslCertificates", l.Certificate)}}
 		fallback := target(l.Routes[len(l.Routes)-1])
 		rule := arm.Rule{Target: fallback, Listener: w.part("httpListeners", l.Name), Priority: cmp.Or(l.Priority, int32(19500-500*min(len(l.Hosts), 1)+5*i))}
 		if len(l.Routes) > 1 {
@@ -91,6 +94,7 @@ func (w *World) SetRouting(config agic.Config) {
 	}
 	g := w.Gateway
 	g.Pools, g.Settings, g.Probes, g.Certificates = pools.list(), settings.list(), probes.list(), certificates.list()
+	g.Redirects, g.TCPListeners, g.TCPRules = redirects.list(), nil, nil
 	g.Ports, g.Listeners, g.Rules, g.PathMaps = ports.list(), listeners.list(), rules.list(), pathMaps.list()
 }
 

@@ -65,6 +65,9 @@ func (w *World) Add(objects ...Object) {
 		object.SetResourceVersion(strconv.Itoa(w.next()))
 		object.SetUID(cmp.Or(object.GetUID(), types.UID("uid-"+object.GetResourceVersion())))
 		w.objects[kindOf(object)][keyOf(object)] = object
+		if name := object.GetNamespace(); name != "" && Get[*corev1.Namespace](w, "", name) == nil {
+			w.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}}})
+		}
 	}
 }
 
@@ -97,7 +100,7 @@ func (w *World) sorted(kind string) []Object {
 
 var (
 	kubePath = regexp.MustCompile(`^/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/log)?$`)
-	kinds    = []kube.Kind{kube.Nodes, kube.Pods, kube.Services, kube.Endpoints, kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Events,
+	kinds    = []kube.Kind{kube.Nodes, kube.Namespaces, kube.Pods, kube.Services, kube.Endpoints, kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Events,
 		kube.Deployments, kube.Ingresses, kube.IngressClasses, kube.NetworkPolicies, kube.AccessReviews, kube.NginxControllers,
 		kube.ProhibitedTargets, kube.Rewrites, kube.OverlayConfigs}
 )
@@ -173,6 +176,9 @@ func (w *World) list(r request, kind kube.Kind, namespace string) reply {
 		own := fields.Set{"metadata.name": object.GetName()}
 		if e, ok := object.(*corev1.Event); ok {
 			own = fields.Set{"involvedObject.name": e.InvolvedObject.Name, "involvedObject.kind": e.InvolvedObject.Kind, "reason": e.Reason}
+		}
+		if pod, ok := object.(*corev1.Pod); ok {
+			own["status.podIP"] = pod.Status.PodIP
 		}
 		if (namespace == "" || object.GetNamespace() == namespace) && byLabel.Matches(labels.Set(object.GetLabels())) && byField.Matches(own) {
 			items = append(items, object)

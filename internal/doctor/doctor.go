@@ -86,11 +86,13 @@ type Options struct {
 	Early func(*Diagnosis, collect.Wait)
 	// Waiting, if set, is told only what the wait is for.
 	Waiting func(collect.Wait)
+
+	settled *snapshot.Snapshot
 }
 
 // Examine reads the cluster and diagnoses it.
 func (d *Doctor) Examine(ctx context.Context, o Options) (*Diagnosis, error) {
-	options := collect.Options{Health: d.Health}
+	options := collect.Options{Health: d.Health, Settled: o.settled}
 	if o.Since != nil {
 		options.Health, options.KnownHealth = 0, o.Since.Health
 	}

@@ -80,13 +80,14 @@ func (f Filter) Apply(result checks.Result) View {
 			incidental[finding.CausedBy] = true
 		}
 	}
-	loud := map[string]bool{}
+	loud, pending := map[string]bool{}, map[string]bool{}
 	for _, finding := range result.Findings {
 		if incidental[finding.ID] {
 			finding = LeftOut(finding)
 		}
 		if shown[finding.ID] || incidental[finding.ID] {
 			view.Findings, loud[finding.Check] = append(view.Findings, finding), loud[finding.Check] || finding.Loud()
+			pending[finding.Check] = pending[finding.Check] || finding.Pending
 		} else if reason := reasons[finding.ID]; reason != "" {
 			view.Ignored = append(view.Ignored, Ignored{finding, reason})
 		}
@@ -98,7 +99,9 @@ func (f Filter) Apply(result checks.Result) View {
 			outcome.Status, outcome.Reason = checks.Skipped, ""
 		case outcome.Reason != "":
 			outcome.Status = checks.Unknown
-		case outcome.Status == checks.Failed:
+		case pending[outcome.ID]:
+			outcome.Status = checks.UnderWay
+		case outcome.Status != checks.Skipped:
 			outcome.Status = checks.Passed
 		}
 		view.Outcomes = append(view.Outcomes, outcome)

@@ -78,7 +78,7 @@ func Connect(o Options) (*Client, error) {
 	file, rules, err := o.load()
 	if errors.Is(err, ErrNoKubeconfig) && o.Context == "" {
 		if config, inCluster := rest.InClusterConfig(); inCluster == nil {
-			return New(config, "in-cluster", "", o.Log)
+			return New(config, text.InCluster, "", o.Log)
 		}
 	}
 	if err != nil {
@@ -142,7 +142,7 @@ func (c *Client) explain(err error, verb string, ref Ref) error {
 	case errors.Is(err, context.DeadlineExceeded):
 		words = fmt.Sprintf("the API server at %s did not answer in time; check the VPN, and the cluster's authorized IP ranges", c.Server)
 	case text.ContainsAny(err.Error(), "getting credentials"):
-		words = "the kubeconfig's sign-in plugin failed; run: kubectl get nodes (it shows why), or: az aks install-cli"
+		words = "the kubeconfig's sign-in plugin failed; run: " + text.Kubectl(c.Context, "get", "nodes") + " (it shows why), or: az aks install-cli"
 	case unreachable:
 		words = fmt.Sprintf("cannot reach the API server at %s (%v); check the VPN, and that the cluster is running", c.Server, link.Err)
 	default:

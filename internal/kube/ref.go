@@ -4,6 +4,8 @@ import (
 	"path"
 	"strings"
 
+	"aksdoctor/internal/text"
+
 	"k8s.io/client-go/rest"
 )
 
@@ -18,6 +20,7 @@ type Kind struct {
 // The kinds that aksdoctor touches.
 var (
 	Nodes             = Kind{"", "v1", "nodes", "Node"}
+	Namespaces        = Kind{"", "v1", "namespaces", "Namespace"}
 	Pods              = Kind{"", "v1", "pods", "Pod"}
 	Services          = Kind{"", "v1", "services", "Service"}
 	Endpoints         = Kind{"", "v1", "endpoints", "Endpoints"}
@@ -60,13 +63,13 @@ func (r Ref) Right(verb string) string {
 	return verb + " on " + r.Kind.Plural + " in " + r.Namespace
 }
 
-// Kubectl gives the words of a kubectl command for r.
-func (r Ref) Kubectl(verb string, more ...string) []string {
-	words := []string{"kubectl", verb, strings.ToLower(r.Kind.Name), r.Name}
+// Kubectl is a kubectl command for r in a context.
+func (r Ref) Kubectl(context, verb string, more ...string) string {
+	words := []string{verb, strings.ToLower(r.Kind.Name), r.Name}
 	if r.Namespace != "" {
 		words = append(words, "-n", r.Namespace)
 	}
-	return append(words, more...)
+	return text.Kubectl(context, append(words, more...)...)
 }
 
 const retries = 2

@@ -45,11 +45,26 @@ type Need struct {
 	Scope  arm.ID
 	Role   Role   // the smallest built-in role that has the action
 	Verb   string // the action in a sentence, such as "join"
+	// AskedBy is the Kubernetes object that the scope comes from. It is "" if Azure's own settings name the scope.
+	AskedBy string
 }
 
 // Network is a need that Network Contributor meets.
 func Network(verb, action string, scope arm.ID) Need {
-	return Need{action, scope, NetworkContributor, verb}
+	return Need{Action: action, Scope: scope, Role: NetworkContributor, Verb: verb}
+}
+
+// ListedAt is the scope at which the need's assignments are listed. One list of a vault serves all of its secrets.
+func (n Need) ListedAt() arm.ID {
+	if n.Scope.Kind() == "secrets" {
+		return n.Scope.Parent()
+	}
+	return n.Scope
+}
+
+// isReachedBy rules out what was assigned beside the need's scope, such as on another secret.
+func (n Need) isReachedBy(scope arm.ID) bool {
+	return !n.ListedAt().Contains(scope) || scope.Contains(n.Scope)
 }
 
 func (n Need) String() string { return n.Verb + " " + n.Scope.Label() }
@@ -73,9 +88,9 @@ type Verdict struct {
 }
 
 // Evaluate decides a need from the assignments that ARM listed for the principal at the need's scope.
-// Those rows already take in parents and groups, so neither their scope nor their principal is tested again.
+// Those rows already take in parents and groups, so their principal is not tested again.
 func Evaluate(azure *snapshot.Azure, principal string, need Need) Verdict {
-	assignments := azure.Assignments.Get(snapshot.AssignmentKey(principal, need.Scope))
+	assignments := azure.Assignments.Get(snapshot.AssignmentKey(principal, need.ListedAt()))
 	if assignments.Absent() {
 		return Verdict{Outcome: NoScope}
 	} else if !assignments.OK() {
@@ -86,7 +101,7 @@ func Evaluate(azure *snapshot.Azure, principal string, need Need) Verdict {
 	for _, assignment := range assignments.Value {
 		identities = append(identities, assignment.Principal)
 	}
-	switch denied := deny(azure.Denies.At(need.Scope), identities, need); {
+	switch denied := deny(azure.Denies.At(need.ListedAt()), identities, need); {
 	case denied.Outcome == Denied, denied.Outcome == Unknown && granted.Outcome == Allowed:
 		return denied
 	default:
@@ -97,6 +112,9 @@ func Evaluate(azure *snapshot.Azure, principal string, need Need) Verdict {
 func grant(assignments []arm.RoleAssignment, roles snapshot.Table[*arm.RoleDefinition], need Need) Verdict {
 	verdict := Verdict{Outcome: Missing}
 	for _, assignment := range assignments {
+		if !need.isReachedBy(assignment.Scope) {
+			continue
+		}
 		role := roles.Get(assignment.Role.Name())
 		if !role.OK() {
 			verdict = Verdict{Unknown, "cannot read role " + assignment.Role.Name() + ": " + role.Why()}

@@ -45,6 +45,13 @@ func markdown(r *Report) string {
 		b.WriteString("Read at " + r.TakenAt.Format(time.RFC3339) + ". ")
 	}
 	b.WriteString(r.Tally() + ".\n\n")
+	for _, attempt := range r.Fixes {
+		b.WriteString("## Fix " + inline(attempt.Headline()) + "\n\n" + paragraph("Check", attempt.Check) +
+			paragraph("Journal entry", attempt.ID) + paragraph("Result", attempt.Message))
+		if attempt.Request != "" {
+			b.WriteString("**Hand over**\n\n" + fenced("", attempt.Request))
+		}
+	}
 	for root, symptoms := range r.roots() {
 		fmt.Fprintf(&b, "## %s: %s\n\n", root.Severity, inline(root.Summary))
 		var shown []string
@@ -59,7 +66,8 @@ func markdown(r *Report) string {
 		b.WriteString(bullets("Symptoms", shown) + bullets("Evidence", root.Evidence) + paragraph("Advice", root.Advice) +
 			fenced("", root.Snippet) + fenced("diff", root.Diff) + paragraph("No fix", root.Withheld))
 		if fix := root.Fix; fix != nil {
-			b.WriteString(paragraph("Fix", fix.Title+" ("+fix.Terms()+")") + bullets("Notes", fix.Notes) +
+			b.WriteString(paragraph("Fix", fix.Title+" ("+fix.Terms()+")") + paragraph("Warning", fix.Reverted) +
+				bullets("Notes", fix.Notes) + bullets("Losses", fix.Losses) +
 				fenced("sh", strings.Join(fix.Commands, "\n")) + paragraph("To make it last", fix.Lasting))
 			for _, source := range fix.Sources() {
 				b.WriteString(source.Name + ":\n\n" + fenced(source.Language, source.Code))

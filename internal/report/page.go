@@ -103,17 +103,23 @@ func (p *Page) Diff(label, diff string) {
 	}
 }
 
-// Steps adds a plan's terms with any remarks, its steps and its notes.
+// Steps adds a plan's warnings, its terms with any remarks, its steps, its losses and its other notes.
 func (p *Page) Steps(fix *Fix, remarks ...string) {
 	terms := Green
 	if fix.Risk == fixes.Disruptive {
 		terms = Yellow
 	}
+	for _, warning := range fix.Warnings() {
+		p.Field("Warning", Yellow.Render(warning))
+	}
 	p.Field("Fix", strings.Join(append([]string{terms.Render(fix.Terms())}, remarks...), " · "))
 	for i, step := range fix.Steps {
 		p.Line(p.label("")+fmt.Sprintf("%d ", i+1), step)
 	}
-	p.Field("Note", fix.Notes...)
+	if len(fix.Losses) > 1 {
+		p.Field("Loses", fix.Losses...)
+	}
+	p.Field("Note", slices.DeleteFunc(slices.Clone(fix.Notes), func(note string) bool { return slices.Contains(fix.Warnings(), note) })...)
 }
 
 // Lasting adds the change to the source that makes a fix last.
@@ -237,7 +243,7 @@ func OutcomeMark(outcome fixes.Outcome) string {
 
 // Attempt adds what became of a fix.
 func (p *Page) Attempt(a Attempt) {
-	p.Line(OutcomeMark(a.Outcome)+" ", Bold.Render(string(a.Outcome)+": "+a.Title)+"  "+Faint.Render(a.ID))
+	p.Line(OutcomeMark(a.Outcome)+" ", Bold.Render(a.Headline())+"  "+Faint.Render(a.ID))
 	p.Line("  ", a.Message)
 	if a.Request != "" {
 		p.Code("Hand over", a.Request)

@@ -10,6 +10,7 @@ import (
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
 	"aksdoctor/checks"
+	"aksdoctor/internal/text"
 )
 
 func plain(f Finding) string {
@@ -30,10 +31,27 @@ func (o Output) junit(fleet Fleet) error {
 			for _, check := range member.Report.Checks {
 				suite.AddTestcase(o.testcase(member.Report, check))
 			}
+			for _, attempt := range member.Report.Fixes {
+				suite.AddTestcase(attemptCase(attempt))
+			}
 		}
 		suites.AddSuite(suite)
 	}
 	return suites.WriteXML(o.Writer)
+}
+
+func attemptCase(a Attempt) junit.Testcase {
+	test := junit.Testcase{Name: a.Check + ": " + a.Title, Classname: "aksdoctor.fix"}
+	result := &junit.Result{Message: a.Message, Type: string(a.Outcome), Data: a.String()}
+	switch {
+	case a.Failed():
+		test.Failure = result
+	case !a.Started():
+		test.Skipped = result
+	default:
+		test.SystemOut = &junit.Output{Data: a.String()}
+	}
+	return test
 }
 
 func (o Output) testcase(r *Report, check Check) junit.Testcase {
@@ -56,6 +74,8 @@ func (o Output) testcase(r *Report, check Check) junit.Testcase {
 		test.Error = &junit.Result{Message: check.Reason, Type: string(checks.Unknown)}
 	case check.Status == checks.Skipped:
 		test.Skipped = &junit.Result{Message: "does not apply"}
+	case check.Status == checks.UnderWay:
+		test.Skipped = &junit.Result{Message: "under way"}
 	}
 	if details.Len() > 0 {
 		test.SystemOut = &junit.Output{Data: details.String()}
@@ -73,19 +93,22 @@ func (o Output) sarif(fleet Fleet) error {
 	for _, member := range fleet.Clusters {
 		run := sarif.NewRun().WithTool(sarif.NewTool().WithDriver(sarif.NewToolComponent().WithName("aksdoctor")))
 		invocation := sarif.NewInvocation().WithExecutionSuccessful(member.Report != nil && !member.Report.Incomplete())
-		notify := func(words string) {
-			invocation.AddToolExecutionNotification(sarif.NewNotification().WithLevel("warning").WithMessage(sarif.NewTextMessage(literal(words))))
+		notify := func(level, words string) {
+			invocation.AddToolExecutionNotification(sarif.NewNotification().WithLevel(level).WithMessage(sarif.NewTextMessage(literal(words))))
 		}
 		log.AddRun(run.AddInvocation(invocation))
 		if member.Report == nil {
-			notify(member.Context + ": " + member.Error)
+			notify("warning", member.Context+": "+member.Error)
 			continue
 		}
 		for _, check := range member.Report.Checks {
 			run.AddRule(check.ID).WithDescription(check.doc.Title).WithFullDescription(sarif.NewMultiformatMessageString().WithText(check.doc.Means))
 			if check.Reason != "" {
-				notify(check.ID + " was not checked: " + check.Reason)
+				notify("warning", check.ID+" was not checked: "+check.Reason)
 			}
+		}
+		for _, attempt := range member.Report.Fixes {
+			notify(text.If(attempt.Failed(), "error", "note"), "Fix of "+attempt.Check+" "+attempt.String())
 		}
 		for _, f := range member.Report.Findings {
 			run.CreateResultForRule(f.Check).WithLevel(levels[f.Severity]).WithMessage(sarif.NewTextMessage(literal(plain(f)))).

@@ -87,7 +87,9 @@ type Fix struct {
 	Whole     bool       `json:"wholly,omitempty" jsonschema:"undo leaves nothing changed"`
 	Steps     []string   `json:"steps"`
 	Commands  []string   `json:"commands"`
-	Notes     []string   `json:"notes,omitempty"`
+	Notes     []string   `json:"notes,omitempty" jsonschema:"costs and consequences, the worst first"`
+	Losses    []string   `json:"losses,omitempty" jsonschema:"what is served now and would not be afterwards"`
+	Reverted  string     `json:"reverted,omitempty" jsonschema:"names a tool that will undo the change by itself"`
 	Lasting   string     `json:"lasting,omitempty" jsonschema:"what would revert the live change"`
 	Terraform string     `json:"terraform,omitempty"`
 	Azapi     string     `json:"azapi,omitempty"`
@@ -123,6 +125,18 @@ const (
 
 // Started reports whether the fix got as far as the executor, or was refused.
 func (a Attempt) Started() bool { return a.Outcome != Planned && a.Outcome != Skipped }
+
+// Failed reports whether the fix was tried, and did not do what was asked.
+func (a Attempt) Failed() bool { return a.Started() && !a.Outcome.Good() }
+
+// Headline says what became of which fix.
+func (a Attempt) Headline() string { return string(a.Outcome) + ": " + a.Title }
+
+// String is all that there is to say of the attempt, as plain text.
+func (a Attempt) String() string {
+	journal := text.If(a.ID == "", "", " (journal entry "+a.ID+")")
+	return strings.TrimSpace(a.Headline() + journal + "\n" + a.Message + "\n" + a.Request)
+}
 
 // New reports a view of findings.
 func New(view doctor.View) *Report {
@@ -183,8 +197,20 @@ func NewFix(plan *fixes.Plan) *Fix {
 	undoable, caveats := plan.Undo()
 	l := plan.Lasting
 	return &Fix{Title: text.Line(plan.Title), Risk: plan.Risk, Undoable: undoable, Whole: len(caveats) == 0, Steps: text.Lines(plan.Summaries()), Commands: text.Lines(plan.Commands()),
-		Notes: text.Lines(slices.Concat(plan.Notes, caveats)), Lasting: text.Line(l.Note),
+		Notes: text.Lines(slices.Concat(plan.Notes, caveats)), Losses: text.Lines(plan.Losses), Reverted: plan.Reverted, Lasting: text.Line(l.Note),
 		Terraform: text.Block(l.Terraform), Azapi: text.Block(l.Azapi), Bicep: text.Block(l.Bicep), Helm: text.Block(l.Helm)}
+}
+
+// Warnings is what a person must see at the moment of consent: the worst consequence, and who will revert the change.
+func (f *Fix) Warnings() []string {
+	var warnings []string
+	if f.Risk == fixes.Disruptive && len(f.Notes) > 0 {
+		warnings = append(warnings, f.Notes[0])
+	}
+	if f.Reverted != "" {
+		warnings = append(warnings, f.Reverted)
+	}
+	return warnings
 }
 
 // Source is a fix's lasting change in one language.
@@ -274,6 +300,9 @@ func (r *Report) Tally() string {
 	}
 	tally := fmt.Sprintf("%s, %s, %d info · %s passed, %d unknown, %d skipped", text.Count(roots[checks.Error], "error"),
 		text.Count(roots[checks.Warning], "warning"), roots[checks.Info], text.Count(statuses[checks.Passed], "check"), statuses[checks.Unknown], statuses[checks.Skipped])
+	if n := statuses[checks.UnderWay]; n > 0 {
+		tally += fmt.Sprintf(", %d under way", n)
+	}
 	if len(r.Ignored) > 0 {
 		tally += fmt.Sprintf(" · %d ignored", len(r.Ignored))
 	}

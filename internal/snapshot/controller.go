@@ -97,7 +97,7 @@ func NewController(d *appsv1.Deployment, container *corev1.Container) *Controlle
 	}
 	for _, c := range d.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
-			controller.Blocked = c.Message
+			controller.Blocked = text.Redact(c.Message)
 		}
 	}
 	return controller
@@ -145,7 +145,7 @@ type Exit struct {
 // NewControllerPod trims a pod of AGIC.
 func NewControllerPod(p *corev1.Pod, container string) ControllerPod {
 	pod := ControllerPod{Name: p.Name, UID: p.UID, Created: p.CreationTimestamp.UTC(), Node: p.Spec.NodeName, Phase: p.Status.Phase,
-		Ready: condition(p, corev1.PodReady).Status == corev1.ConditionTrue, Reason: p.Status.Reason, Message: p.Status.Message,
+		Ready: condition(p, corev1.PodReady).Status == corev1.ConditionTrue, Reason: p.Status.Reason, Message: text.Redact(p.Status.Message),
 		Tolerations: p.Spec.Tolerations, NodeSelector: p.Spec.NodeSelector, Affinity: p.Spec.Affinity}
 	if scheduled := condition(p, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
 		pod.Reason, pod.Message = scheduled.Reason, scheduled.Message
@@ -207,7 +207,7 @@ func NewLog(raw []byte) []string {
 			break
 		}
 		if logHeader.Match(line) && (len(kept) < lastLines || line[0] != 'I' || Succeeded(string(line))) {
-			kept = append(kept, text.Line(text.Redact(string(line[:min(len(line), longestLine)]))))
+			kept = append(kept, text.Redact(text.Line(string(line[:min(len(line), longestLine)]))))
 		}
 	}
 	slices.Reverse(kept)

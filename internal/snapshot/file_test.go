@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"aksdoctor/checks"
+	"aksdoctor/internal/agic"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
@@ -50,6 +51,12 @@ func TestASnapshotHoldsNoSecret(t *testing.T) {
 	demo.Get[*corev1.Pod](w, "blog", "blog-0").Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}
 	w.Ingress("blog", "blog").Annotations[corev1.LastAppliedConfigAnnotation] = secret
 	w.Log = append(w.Log, "E0104 1 auth.go:1] failed with AZURE_CLIENT_SECRET="+secret, `E0104 1 auth.go:1] admin_password = "a `+secret+`"`, `    "password": "`+secret+`"`)
+	w.Ingress("blog", "blog").Annotations[agic.AnnotationPrefix+agic.ProbePath] = "/live?token=" + secret
+	demo.Get[*corev1.Pod](w, "blog", "blog-0").Spec.Containers[0].ReadinessProbe = &corev1.Probe{
+		ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/ready?api_key=" + secret}}}
+	w.Gateway.Probes[0].Props.Path = "/live?sig=" + secret
+	w.FailProbes("blog", "blog", "Cannot connect to http://user:"+secret+"@blog")
+	w.Warn(w.AddBalanced("iot", "mqtt", "", 8883), "SyncLoadBalancerFailed", "Authorization: Basic "+secret)
 	key := strings.Split(string(demo.Get[*corev1.Secret](w, "shop", "storefront-tls").Data[corev1.TLSPrivateKeyKey]), "\n")[1]
 	content := unpacked(t, demotest.Examine(t, demotest.Doctor(t, w, snapshot.Intent{})).Snapshot)
 	for _, banned := range []string{secret, key, demo.Token, "PRIVATE KEY", "last-applied"} {

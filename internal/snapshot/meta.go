@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"aksdoctor/internal/text"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -66,7 +68,7 @@ func NewMeta(m *metav1.ObjectMeta) Meta {
 			if meta.Annotations == nil {
 				meta.Annotations = map[string]string{}
 			}
-			meta.Annotations[key] = value
+			meta.Annotations[key] = text.Redact(value)
 		}
 	}
 	return meta

@@ -157,6 +157,11 @@ func NewPod(p *corev1.Pod) *Pod {
 	return pod
 }
 
+// Declares reports whether a container of the pod lists the port.
+func (p *Pod) Declares(port int32) bool {
+	return slices.ContainsFunc(p.Ports, func(declared PodPort) bool { return declared.Port == port })
+}
+
 func condition(p *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	if i := slices.IndexFunc(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
 		return p.Status.Conditions[i]
@@ -170,7 +175,7 @@ func httpProbe(container *corev1.Container) *PodProbe {
 			continue
 		}
 		get := candidate.HTTPGet
-		probe := &PodProbe{Host: get.Host, Path: get.Path, Port: get.Port.IntVal, HTTPS: get.Scheme == corev1.URISchemeHTTPS}
+		probe := &PodProbe{Host: get.Host, Path: text.Redact(get.Path), Port: get.Port.IntVal, HTTPS: get.Scheme == corev1.URISchemeHTTPS}
 		for _, port := range container.Ports {
 			if get.Port.Type == intstr.String && port.Name == get.Port.StrVal {
 				probe.Port = port.ContainerPort

@@ -54,6 +54,8 @@ type Kube struct {
 	Secrets   Table[*Certificate]          `json:"certificates,omitzero"`
 	// Namesakes lists, for the name of a missing Secret, the namespaces that have one.
 	Namesakes Table[[]string] `json:"namesakes,omitzero"`
+	// PodsAt names, by address, the pod that has a stray address of a gateway's pool.
+	PodsAt Table[Key] `json:"podsByAddress,omitzero"`
 }
 
 // Azure is the Azure side. Tables are by resource ID, and those of lists by the scope that was listed.
@@ -62,6 +64,9 @@ type Azure struct {
 	Subscription Read[*arm.Subscription] `json:"subscription,omitzero"`
 	// NodeGroup is known from the nodes even where Azure does not answer.
 	NodeGroup arm.ID `json:"nodeGroup,omitzero"`
+
+	// TaggedClusters are the other clusters that a gateway's tag names.
+	TaggedClusters Table[*arm.Resource] `json:"taggedClusters,omitzero"`
 
 	Gateways    Table[*arm.Gateway]       `json:"gateways,omitzero"`
 	Health      Table[[]arm.ServerHealth] `json:"backendHealth,omitzero"`
@@ -96,7 +101,7 @@ func AssignmentKey(principal string, scope arm.ID) string { return principal + "
 func (s *Snapshot) Clone() *Snapshot {
 	c := *s
 	for _, table := range []interface{ detach() }{
-		&c.Services, &c.Endpoints, &c.Pods, &c.Policies, &c.Workloads, &c.Events, &c.Secrets, &c.Namesakes,
+		&c.Services, &c.Endpoints, &c.Pods, &c.Policies, &c.Workloads, &c.Events, &c.Secrets, &c.Namesakes, &c.PodsAt, &c.TaggedClusters,
 		&c.Gateways, &c.Health, &c.Deployments, &c.Activity, &c.WAFPolicies, &c.VNets, &c.SecurityGroups, &c.RouteTables,
 		&c.PublicIPs, &c.NATGateways, &c.Balancers, &c.SNAT, &c.VNetLists, &c.GroupLists, &c.TableLists, &c.IPLists,
 		&c.Identities, &c.Federations, &c.Vaults, &c.Assignments, &c.Denies, &c.Roles,

@@ -46,9 +46,9 @@ func (f *file) splice(start, end int, with string) edit {
 func (e edit) diff() string {
 	name, before := filepath.ToSlash(e.file.path), string(e.file.text)
 	var diff string
-	for _, context := range []int{2, 0} { // the lines around a change can hold a credential
+	for _, context := range []int{2, 0} { // the lines around a change can hold a credential, or lie in a heredoc that does
 		diff, _ = udiff.ToUnified(name, name, before, udiff.Lines(before, string(e.text)), context) // the edits come from the same text
-		if !text.ContainsAny(diff, "password", "secret", "token", "key", "data ") {
+		if !text.ContainsAny(diff, "password", "secret", "token", "key", "data ") && !strings.Contains(before, "<<") {
 			break
 		}
 	}

@@ -48,12 +48,6 @@ func clean(s, keep string) string {
 	}, ansi.Strip(strings.ToValidUTF8(s, "")))
 }
 
-var credentials = regexp.MustCompile(`(?i)eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|bearer\s+[\w.~+/=-]{16,}|-----BEGIN [A-Z ]*PRIVATE KEY-----.*|` +
-	`(?:password|[_-]secret|clientsecret|client_assertion|access_?token|\bsig)\\?["']?\s*[:=]\s*(?:"[^"\n]*"|\\?["']?[^\s"'&,]+)|[A-Za-z0-9+/]{200,}={0,2}`)
-
-// Redact removes what looks like a token, password or key from a log line or an error.
-func Redact(s string) string { return credentials.ReplaceAllString(s, "[redacted]") }
-
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // Command joins words into a POSIX shell command in which each stays one argument.
@@ -66,6 +60,23 @@ func Command(words ...string) string {
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+// InCluster is the name of the context of a program that runs in a pod, with no kubeconfig.
+const InCluster = "in-cluster"
+
+// Kubectl is a kubectl command that acts on one context, whichever is current when it is run.
+func Kubectl(context string, words ...string) string { return inContext("kubectl", context, words) }
+
+// Self is an aksdoctor command that acts on one context.
+func Self(context string, words ...string) string { return inContext("aksdoctor", context, words) }
+
+func inContext(program, context string, words []string) string {
+	words = append([]string{program}, words...)
+	if context != "" && context != InCluster {
+		words = append(words, "--context", context)
+	}
+	return Command(words...)
 }
 
 // HCL returns s as a Terraform string literal in which nothing is interpolated.

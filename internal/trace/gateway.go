@@ -69,7 +69,7 @@ func (t *tracer) otherPorts(site *agic.Site) string {
 }
 
 func (t *tracer) wantedRoute(site *agic.Site, private bool) agic.Route {
-	if listener := agic.Pick(site.Wanted.Listeners, t.host, t.port, private); listener != nil {
+	if listener := t.pick(site.Wanted.Listeners, private); listener != nil {
 		route, _ := listener.Route(t.path)
 		return route
 	}
@@ -84,7 +84,7 @@ func (t *tracer) onGateway(site *agic.Site, private bool, own test) {
 	lost := test(func(f *checks.Finding) bool {
 		return own(f) && (f.Check == "gateway-config-overwritten" || whyLeftOut(f))
 	})
-	wanted, live := agic.Pick(site.Wanted.Listeners, t.host, t.port, private), agic.Pick(site.Live, t.host, t.port, private)
+	wanted, live := t.pick(site.Wanted.Listeners, private), t.pick(site.Live, private)
 	switch {
 	case live == nil || len(live.Routes) == 0:
 		t.hop("Listener", Broken, fmt.Sprintf("no listener takes %s on port %d%s", t.host, t.port, t.otherPorts(site)), func(f *checks.Finding) bool {
@@ -116,7 +116,7 @@ func (t *tracer) onGateway(site *agic.Site, private bool, own test) {
 	case route.Redirect != "":
 		t.hop("Rule", OK, rule+" redirects, by "+route.Redirect, nil)
 	case slices.ContainsFunc(site.Routes, func(p agic.Pair) bool {
-		return p.Listener == wanted && p.Wanted.Path == intended.Path && p.Match == agic.Gone
+		return p.Listener == wanted && p.Wanted.Path == intended.Path && p.Standing == agic.Gone
 	}):
 		t.hop("Rule", Broken, "the rule of Ingress "+intended.Backend.Ingress.Key.String()+" is gone, and the request goes to "+route.Pool, lost)
 	default:
@@ -168,4 +168,8 @@ func (t *tracer) probes(site *agic.Site, route agic.Route, probe agic.Probe) {
 	default:
 		t.hop("Probe", Broken, detail, whyProbesFail)
 	}
+}
+
+func (t *tracer) pick(listeners []*agic.Listener, private bool) *agic.Listener {
+	return agic.NewRouting(listeners).Pick(agic.Request{Host: t.host, Port: t.port, Private: private})
 }

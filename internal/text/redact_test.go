@@ -1,0 +1,58 @@
+package text_test
+
+import (
+	"strings"
+	"testing"
+
+	"aksdoctor/internal/text"
+)
+
+func TestCredentialsAreRedactedByShape(t *testing.T) {
+	for _, line := range []string{
+		"proxyconnect tcp: http://svc:hunter2@proxy.example.com:3128",
+		"postgres://app:p@hunter2@db.example.com/shop",
+		"amqp://app:a/hunter2@mq.example.com",
+		"https://hunter2@git.example.com/repo",
+		"AccountName=x;AccountKey=hunter2;",
+		"GET /live?token=hunter2&sig=hunter2",
+		"/api/health?code=hunter2",
+		"/ready?key=hunter2",
+		"pwd=hunter2 api_key=hunter2",
+		"DB_PASS=hunter2",
+		`{"secret": "a b hunter2"}`,
+		`{"apiKey":"a\"hunter2"}`,
+		`body="{\"client_secret\":\"a hunter2\"}"`,
+		`admin_password = "a hunter2"`,
+		"password: hunter2 was refused",
+		"token: hunter2",
+		"X-Api-Key: hunter2",
+		"Authorization: Basic hunter2",
+		`Authorization: Digest username="a", response="hunter2"`,
+		`{"Authorization":["SharedKey a:hunter2"]}`,
+		"Cookie: session=hunter2",
+		"az login --password hunter2",
+		"-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----",
+	} {
+		got := text.Redact(line)
+		if strings.Contains(got, "hunter2") || text.Redact(got) != got {
+			t.Errorf("%s became %s, and then %s", line, got, text.Redact(got))
+		}
+	}
+}
+
+func TestEvidenceIsNotRedacted(t *testing.T) {
+	for _, line := range []string{
+		"Error getting Azure token: AADSTS70021: No matching federated identity record found",
+		"Error getting Azure token: DefaultAzureCredential: failed to acquire a token",
+		`Code="AuthorizationFailed" Message="The client does not have authorization to perform action 'a/b/write'"`,
+		`secret "shop-tls" not found`,
+		"Unable to find the secret associated to secretId: [shop/shop-tls]",
+		"1 node(s) had untolerated taint {CriticalAddonsOnly: true}",
+		"written by oncall@example.com through https://management.example.com/a",
+		"/healthz?verbose=1",
+	} {
+		if got := text.Redact(line); got != line {
+			t.Errorf("%s became %s", line, got)
+		}
+	}
+}
