@@ -15,15 +15,15 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/demo"
+	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
-
-	"aksdoctor/internal/demo/demotest"
 )
 
 type world = *demo.World
@@ -133,14 +133,14 @@ func TestFixHeals(t *testing.T) {
 		for _, plan := range append(root.Fix.Choices, root.Fix) {
 			demotest.RequireFormatted(t, plan.Lasting.Terraform, plan.Lasting.Azapi)
 		}
-		if entry := doc.Fix(t.Context(), d, root, root.Fix, doctor.Watcher{}); entry.Outcome != fixes.Fixed {
+		if entry := doc.Fix(t.Context(), d, root, root.Fix, doctor.Watcher{}); entry.Outcome != journal.Fixed {
 			t.Fatalf("the fix ended as %s: %s", entry.Outcome, entry.Message)
 		}
 		if after := demotest.Examine(t, doc); slices.ContainsFunc(after.Findings, (*checks.Finding).Loud) {
 			t.Errorf("left after the fix:\n%s", demotest.Describe(after))
 		}
 		writes := len(w.Writes())
-		if again := doc.Fix(t.Context(), d, root, root.Fix, doctor.Watcher{}); again.Outcome != fixes.Unneeded || len(w.Writes()) != writes {
+		if again := doc.Fix(t.Context(), d, root, root.Fix, doctor.Watcher{}); again.Outcome != journal.Unneeded || len(w.Writes()) != writes {
 			t.Errorf("a second run ended as %s, and wrote %v", again.Outcome, w.Writes()[writes:])
 		}
 	})

@@ -9,12 +9,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/jsonschema-go/jsonschema"
+
 	"aksdoctor/checks"
 	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/cli"
 	"aksdoctor/internal/report"
-
-	"github.com/google/jsonschema-go/jsonschema"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated pages")
@@ -57,8 +58,8 @@ func TestTheSchemaIsCurrent(t *testing.T) {
 		reflect.TypeFor[checks.Status]():   enum(checks.Passed, checks.Failed, checks.Skipped, checks.Unknown, checks.UnderWay),
 		reflect.TypeFor[checks.Severity](): enum(checks.Error, checks.Warning, checks.Info),
 		reflect.TypeFor[fixes.Risk]():      enum(fixes.Safe, fixes.Disruptive),
-		reflect.TypeFor[fixes.Outcome](): enum(report.Planned, report.Skipped, fixes.Refused, fixes.Unneeded, fixes.Fixed, fixes.Applied,
-			fixes.Unverified, fixes.Waiting, fixes.Interrupted, fixes.Failed),
+		reflect.TypeFor[journal.Outcome](): enum(report.Planned, report.Skipped, journal.Refused, journal.Unneeded, journal.Fixed, journal.Applied,
+			journal.Unverified, journal.Waiting, journal.Interrupted, journal.Failed),
 	}})
 	if err != nil {
 		t.Fatal(err)

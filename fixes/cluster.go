@@ -38,7 +38,7 @@ func SetController(cluster *arm.Cluster, to arm.ControllerType, existing snapsho
 			Az: AzAKS(cluster, "approuting update", "--nginx", string(to)), UndoAz: AzAKS(cluster, "approuting update", "--nginx", string(from)),
 			Joins: clusterJoins(cluster), Edits: Edits{{
 				Path: strings.Split("properties.ingressProfile.webAppRouting.nginx.defaultIngressControllerType", "."),
-				From: value(from), To: value(to), Default: value(arm.AnnotationControlled)}}}
+				From: Value(from), To: Value(to), Default: Value(arm.AnnotationControlled)}}}
 		if to == arm.Internal {
 			step.Caveat = releasedController
 		}
@@ -107,7 +107,7 @@ func AttachOutboundIP(cluster *arm.Cluster, ip *arm.PublicIP, grant *Plan) *Plan
 	step := &Update{What: "Send egress through " + ip.Label(), Resource: cluster.ID, Joins: append(clusterJoins(cluster), ip.ID),
 		Az: AzAKS(cluster, "update", "--load-balancer-outbound-ips", string(ip.ID)), UndoAz: AzAKS(cluster, "update", outboundFlags(profile)...),
 		// AKS takes one of the three ways to name outbound addresses, so the other two go.
-		Edits: Edits{{Path: field("outboundIPs"), To: value(wanted.Own), Unread: true},
+		Edits: Edits{{Path: field("outboundIPs"), To: Value(wanted.Own), Unread: true},
 			{Path: field("managedOutboundIPs"), Unread: true}, {Path: field("outboundIPPrefixes"), Unread: true}}}
 	if len(profile.Owned()) == 0 {
 		step.Caveat = "AKS releases the managed IP, and that address cannot come back: undo gives a new one."

@@ -3,6 +3,7 @@ package fixes
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -23,7 +24,8 @@ type Edit struct {
 	Default json.RawMessage `json:"default,omitzero"`
 }
 
-func value[T any](v T) json.RawMessage {
+// Value encodes a field's value.
+func Value[T any](v T) json.RawMessage {
 	encoded, _ := json.Marshal(v) // only plain data is passed in
 	return encoded
 }
@@ -48,16 +50,19 @@ func (e Edit) current(object []byte) json.RawMessage {
 // Edits is the changes of one write.
 type Edits []Edit
 
-// errMoved says that the target is no longer as the plan found it.
-type errMoved struct{ what string }
+// ErrAlready says that there is nothing to write.
+var ErrAlready = errors.New("already so")
 
-func (e errMoved) Error() string {
-	return e.what + " has changed since the plan was made; run aksdoctor again to plan anew"
+// MovedError says that the target is no longer as the plan found it.
+type MovedError struct{ What string }
+
+func (e MovedError) Error() string {
+	return e.What + " has changed since the plan was made; run aksdoctor again to plan anew"
 }
 
-// check returns errAlready if the object has every new value, and errMoved if it has neither the old nor the new.
+// Check returns ErrAlready if the object has every new value, and MovedError if it has neither the old nor the new.
 // Azure changes the letter case of IDs, so fold is set for its objects.
-func (es Edits) check(object []byte, fold bool) error {
+func (es Edits) Check(object []byte, fold bool) error {
 	pending := false
 	for i, e := range es {
 		current := e.current(object)
@@ -68,12 +73,12 @@ func (es Edits) check(object []byte, fold bool) error {
 		if !same(current, e.To, fold) {
 			pending = true
 			if !same(current, e.From, fold) {
-				return errMoved{e.Path[len(e.Path)-1]}
+				return MovedError{What: e.Path[len(e.Path)-1]}
 			}
 		}
 	}
 	if !pending {
-		return errAlready
+		return ErrAlready
 	}
 	return nil
 }
@@ -88,8 +93,8 @@ func same(a, b json.RawMessage, fold bool) bool {
 	return reflect.DeepEqual(gjson.ParseBytes(a).Value(), gjson.ParseBytes(b).Value())
 }
 
-// apply returns the object with the edits made.
-func (es Edits) apply(object []byte) (edited []byte, err error) {
+// Apply returns the object with the edits made.
+func (es Edits) Apply(object []byte) (edited []byte, err error) {
 	for _, e := range es {
 		if isNull(e.To) {
 			object, err = sjson.DeleteBytes(object, e.path())
@@ -103,8 +108,8 @@ func (es Edits) apply(object []byte) (edited []byte, err error) {
 	return object, nil
 }
 
-// mergePatch returns the edits as a JSON merge patch, in which null removes a field.
-func (es Edits) mergePatch() []byte {
+// MergePatch returns the edits as a JSON merge patch, in which null removes a field.
+func (es Edits) MergePatch() []byte {
 	patch := []byte("{}")
 	for _, e := range es {
 		if isNull(e.To) {

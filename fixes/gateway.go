@@ -1,12 +1,10 @@
 package fixes
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
 	"aksdoctor/internal/arm"
-	"aksdoctor/internal/azure"
 	"aksdoctor/internal/text"
 )
 
@@ -25,32 +23,11 @@ func (s *Start) az(verb string) string {
 	return text.Command("az", "network", "application-gateway", verb, "--ids", string(s.Gateway))
 }
 
-func (*Start) kind() string { return "start" }
+// Kind implements Step.
+func (*Start) Kind() string { return "start" }
 
-func (s *Start) rights() []right {
-	return []right{{action: "Microsoft.Network/applicationGateways/start/action", scope: s.Gateway}}
-}
-
-func (s *Start) ready(ctx context.Context, c Clients) error {
-	switch gateway, err := azure.Get[arm.Gateway](ctx, c.Azure, s.Gateway); {
-	case err != nil:
-		return err
-	case !gateway.Stopped():
-		return errAlready
-	case gateway.State.Busy():
-		return fmt.Errorf("%s is busy (%s); try again when that has ended", s.Gateway.Label(), gateway.State)
-	}
-	return nil
-}
-
-func (s *Start) send(ctx context.Context, c Clients) (azure.Operation, error) {
-	if err := s.ready(ctx, c); err != nil {
-		return "", unsent(err)
-	}
-	return c.Azure.StartGateway(ctx, s.Gateway)
-}
-
-func (s *Start) reverse() (Step, string) {
+// Reverse implements Step.
+func (s *Start) Reverse() (Step, string) {
 	return nil, "Undo does not stop the gateway, since that takes every site down. To stop it: " + s.az("stop")
 }
 
@@ -66,7 +43,7 @@ func AttachRouteTable(subnet *arm.Subnet, table arm.ID) *Plan {
 	update := []string{"az", "network", "vnet", "subnet", "update", "--ids", string(subnet.ID)}
 	step := &Update{What: fmt.Sprintf("Attach %s to %s", table.Label(), subnet.ID.Label()), Resource: subnet.ID,
 		Az: text.Command(append(update, "--route-table", string(table))...), UndoAz: text.Command(append(update, "--remove", "routeTable")...),
-		Edits: Edits{{Path: []string{"properties", "routeTable"}, To: value(arm.Ref{ID: table})}},
+		Edits: Edits{{Path: []string{"properties", "routeTable"}, To: Value(arm.Ref{ID: table})}},
 		Joins: []arm.ID{table, subnet.SecurityGroup.ID}}
 	plan := &Plan{Title: step.What, Steps: []Step{step}, Lasting: Lasting{
 		Note: "A virtual network that lists its subnets inline loses the table at its next apply, unless it names it too.",
@@ -75,7 +52,6 @@ subnet_id = %[1]s
 route_table_id = %[2]s
 }
 
-import {
 to = azurerm_subnet_route_table_association.pods
 id = %[1]s
 }

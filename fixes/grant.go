@@ -1,7 +1,6 @@
 package fixes
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,27 +8,26 @@ import (
 	"github.com/google/uuid"
 
 	"aksdoctor/internal/arm"
-	"aksdoctor/internal/azure"
 	"aksdoctor/internal/rbac"
 	"aksdoctor/internal/text"
 )
 
 // Grant assigns a built-in role to a managed identity, or takes back an assignment that a Grant made.
 type Grant struct {
-	alwaysReady
 	Principal string    `json:"principal"`
 	Role      rbac.Role `json:"role"`
 	Scope     arm.ID    `json:"scope"`
 	Revoke    bool      `json:"revoke,omitzero"`
 }
 
-// name is derived, so that a repeat is the same assignment and an undo can only reach aksdoctor's own.
-func (g *Grant) name() string {
+// Name is the assignment's. It is derived, so that a repeat is the same assignment and an undo can only reach aksdoctor's own.
+func (g *Grant) Name() string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(strings.Join([]string{"aksdoctor", g.Scope.Key(), g.Principal, g.Role.GUID}, " "))).String()
 }
 
-func (g *Grant) id() arm.ID {
-	return g.Scope.Provider("Microsoft.Authorization/roleAssignments/" + g.name())
+// ID is the assignment's.
+func (g *Grant) ID() arm.ID {
+	return g.Scope.Provider("Microsoft.Authorization/roleAssignments/" + g.Name())
 }
 
 // Summary implements Step.
@@ -43,37 +41,17 @@ func (g *Grant) Summary() string {
 // Command implements Step.
 func (g *Grant) Command(string) string {
 	if g.Revoke {
-		return text.Command("az", "role", "assignment", "delete", "--subscription", g.Scope.Subscription(), "--ids", string(g.id()))
+		return text.Command("az", "role", "assignment", "delete", "--subscription", g.Scope.Subscription(), "--ids", string(g.ID()))
 	}
 	return text.Command("az", "role", "assignment", "create", "--subscription", g.Scope.Subscription(), "--assignee-object-id", g.Principal,
 		"--assignee-principal-type", "ServicePrincipal", "--role", g.Role.Name, "--scope", string(g.Scope))
 }
 
-func (*Grant) kind() string { return "grant" }
+// Kind implements Step.
+func (*Grant) Kind() string { return "grant" }
 
-func (g *Grant) rights() []right {
-	if g.Revoke {
-		return []right{{action: "Microsoft.Authorization/roleAssignments/delete", scope: g.Scope}}
-	}
-	return []right{{action: "Microsoft.Authorization/roleAssignments/write", scope: g.Scope}}
-}
-
-func (g *Grant) send(ctx context.Context, c Clients) (azure.Operation, error) {
-	if g.Revoke {
-		if _, err := c.Azure.Raw(ctx, g.id()); azure.IsNotFound(err) {
-			return "", errAlready
-		}
-		return c.Azure.Delete(ctx, g.id())
-	}
-	role := g.Scope.SubscriptionID().Provider("Microsoft.Authorization/roleDefinitions/" + g.Role.GUID)
-	err := c.Azure.Assign(ctx, g.name(), arm.Grant{Role: role, Principal: g.Principal, Scope: g.Scope})
-	if azure.Code(err) == "RoleAssignmentExists" {
-		return "", errAlready
-	}
-	return "", err
-}
-
-func (g *Grant) reverse() (Step, string) {
+// Reverse implements Step.
+func (g *Grant) Reverse() (Step, string) {
 	return &Grant{Principal: g.Principal, Role: g.Role, Scope: g.Scope, Revoke: !g.Revoke}, ""
 }
 
@@ -137,7 +115,7 @@ func grantHCL(holder Holder, g *Grant, label string) string {
 		principal = text.HCL(holder.ObjectID)
 	}
 	return RoleAssignmentHCL(label, text.HCL(g.Scope), g.Role, principal) +
-		fmt.Sprintf("\nimport {\nto = azurerm_role_assignment.%s\nid = %s\n}\n", label, text.HCL(g.id()))
+		fmt.Sprintf("\nimport {\nto = azurerm_role_assignment.%s\nid = %s\n}\n", label, text.HCL(g.ID()))
 }
 
 // RoleAssignmentHCL is an azurerm_role_assignment. Scope and principal are Terraform expressions.

@@ -1,15 +1,10 @@
-// Package fixes holds repairs as data, the one executor that applies them, and the journal that can undo them.
+// Package fixes holds repairs as plain data. Nothing here can reach a cluster or Azure.
 package fixes
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"strings"
 
-	"aksdoctor/internal/arm"
-	"aksdoctor/internal/azure"
-	"aksdoctor/internal/kube"
 	"aksdoctor/internal/text"
 )
 
@@ -59,38 +54,21 @@ type Step interface {
 	// Command is the az or kubectl command that does the same.
 	Command(context string) string
 
-	kind() string
-	// rights lists what the caller must be allowed.
-	rights() []right
-	// ready reads the target and refuses if it is busy or has moved. It writes nothing.
-	ready(context.Context, Clients) error
-	// send writes. It returns errAlready if there was nothing to write.
-	send(context.Context, Clients) (azure.Operation, error)
-	// reverse is the step that undoes this one, or nil, and what stays changed even so.
-	reverse() (Step, string)
+	// Kind names the step's type in the journal.
+	Kind() string
+	// Reverse is the step that undoes this one, or nil, and what stays changed even so.
+	Reverse() (Step, string)
 }
 
-// Clients are the two sides. Kube is nil where there is no kubeconfig.
-type Clients struct {
-	Kube  *kube.Client
-	Azure *azure.Client
+// Clearance is the guard's word on restarting AGIC while a fix is under way.
+type Clearance struct {
+	// Step is nil if AGIC has no pod.
+	Step *Restart
+	// Objection says why AGIC must not be restarted, or is "".
+	Objection string
+	// Repeatable says that the gateway was read, and that neither AGIC nor Azure is at work.
+	Repeatable bool
 }
-
-var errAlready = errors.New("already so")
-
-// right is an ARM action at a scope, or a Kubernetes verb on an object.
-type right struct {
-	action string
-	scope  arm.ID
-	object kube.Ref
-	// linked says that the scope is only referred to, so a lock on it does not matter.
-	linked bool
-}
-
-// alwaysReady is for steps whose write carries its own precondition.
-type alwaysReady struct{}
-
-func (alwaysReady) ready(context.Context, Clients) error { return nil }
 
 // Commands lists the steps' commands.
 func (p *Plan) Commands() []string {
@@ -113,7 +91,7 @@ func (p *Plan) Summaries() []string {
 // Undo says whether any step can be undone, and what cannot.
 func (p *Plan) Undo() (possible bool, caveats []string) {
 	for _, step := range p.Steps {
-		reverse, caveat := step.reverse()
+		reverse, caveat := step.Reverse()
 		possible = possible || reverse != nil
 		if caveat != "" {
 			caveats = append(caveats, caveat)
@@ -149,7 +127,7 @@ func (p *Plan) After(first *Plan) *Plan {
 
 // DropRestart takes the restart of AGIC out of a plan.
 func (p *Plan) DropRestart() {
-	p.Steps, p.Title = slices.DeleteFunc(p.Steps, isRestart), strings.TrimSuffix(p.Title, ", then restart AGIC")
+	p.Steps, p.Title = slices.DeleteFunc(p.Steps, IsRestart), strings.TrimSuffix(p.Title, ", then restart AGIC")
 }
 
 // Matching returns the plan, or the one of its choices, that does what was approved. It is nil if none does.
@@ -168,7 +146,8 @@ func (p *Plan) Matching(approved *Plan) *Plan {
 
 // lastingCommands leaves out restarts, whose command names a pod that may since have been replaced.
 func lastingCommands(p *Plan) []string {
-	return (&Plan{Steps: slices.DeleteFunc(slices.Clone(p.Steps), isRestart)}).Commands()
+	return (&Plan{Steps: slices.DeleteFunc(slices.Clone(p.Steps), IsRestart)}).Commands()
 }
 
-func isRestart(step Step) bool { return step.kind() == (&Restart{}).kind() }
+// IsRestart reports whether a step restarts AGIC.
+func IsRestart(step Step) bool { return step.Kind() == (&Restart{}).Kind() }

@@ -1,16 +1,10 @@
 package fixes
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"strconv"
-	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"aksdoctor/internal/arm"
-	"aksdoctor/internal/azure"
 	"aksdoctor/internal/text"
 )
 
@@ -21,7 +15,8 @@ type AddPool struct {
 	Remove  bool     `json:"remove,omitzero"`
 }
 
-func (a *AddPool) id() arm.ID { return a.Cluster.Child("agentPools", a.Pool.Name) }
+// ID is the pool's.
+func (a *AddPool) ID() arm.ID { return a.Cluster.Child("agentPools", a.Pool.Name) }
 
 // Summary implements Step.
 func (a *AddPool) Summary() string {
@@ -47,72 +42,11 @@ func (a *AddPool) Command(string) string {
 	return text.Command(append([]string{"az", "aks", "nodepool", "add"}, target...)...)
 }
 
-func (*AddPool) kind() string { return "pool" }
+// Kind implements Step.
+func (*AddPool) Kind() string { return "pool" }
 
-func (a *AddPool) rights() []right {
-	if a.Remove {
-		return []right{{action: "Microsoft.ContainerService/managedClusters/agentPools/delete", scope: a.Cluster}}
-	}
-	return append([]right{{action: "Microsoft.ContainerService/managedClusters/agentPools/write", scope: a.Cluster}}, joins(a.Pool.Subnet, a.Pool.PodSubnet)...)
-}
-
-func (a *AddPool) ready(ctx context.Context, c Clients) error {
-	if _, err := readIdle(ctx, c, a.Cluster); err != nil || !a.Remove {
-		return err
-	}
-	switch pool, err := c.Azure.Raw(ctx, a.id()); {
-	case azure.IsNotFound(err):
-		return errAlready
-	case err != nil:
-		return err
-	case !madeHere(pool):
-		return fmt.Errorf("node pool %s is not the one that aksdoctor made, so it stays", a.Pool.Name)
-	default:
-		return a.unchanged(pool)
-	}
-}
-
-// unchanged refuses a pool that the cluster has come to rely on since it was added.
-func (a *AddPool) unchanged(body []byte) error {
-	var pool arm.Pool
-	if json.Unmarshal([]byte(gjson.GetBytes(body, "properties").Raw), &pool) != nil || pool.Mode == "" {
-		return fmt.Errorf("the reply from Azure for node pool %s is incomplete; try again", a.Pool.Name)
-	}
-	var change string
-	switch {
-	case !strings.EqualFold(pool.Mode, "User"):
-		change = "become a " + pool.Mode + " pool"
-	case pool.Count > a.Pool.Count:
-		change = "grown to " + text.Count(pool.Count, "node")
-	case pool.AutoScaling:
-		change = "been given to the autoscaler"
-	default:
-		return nil
-	}
-	return fmt.Errorf("node pool %s has %s since it was added, so it stays. To delete it anyway, run: %s", a.Pool.Name, change, a.Command(""))
-}
-
-func madeHere(pool []byte) bool {
-	return gjson.GetBytes(pool, "properties.tags.created-by").String() == azure.CreatorTag
-}
-
-func (a *AddPool) send(ctx context.Context, c Clients) (azure.Operation, error) {
-	if !a.Remove {
-		operation, err := c.Azure.AddPool(ctx, a.Cluster, a.Pool)
-		if clashed(err) {
-			if pool, unread := c.Azure.Raw(ctx, a.id()); unread == nil && madeHere(pool) {
-				return "", nil
-			}
-		}
-		return operation, err
-	}
-	if err := a.ready(ctx, c); err != nil {
-		return "", unsent(err)
-	}
-	return c.Azure.Delete(ctx, a.id())
-}
-
-func (a *AddPool) reverse() (Step, string) { return &AddPool{a.Cluster, a.Pool, !a.Remove}, "" }
+// Reverse implements Step.
+func (a *AddPool) Reverse() (Step, string) { return &AddPool{a.Cluster, a.Pool, !a.Remove}, "" }
 
 // AddUserPool plans one untainted Linux node, like the model pool's.
 func AddUserPool(cluster *arm.Cluster, model arm.Pool) *Plan {
@@ -141,10 +75,9 @@ vm_size = %[2]s
 node_count = 1
 %[3]s}
 
-import {
 to = azurerm_kubernetes_cluster_node_pool.%[4]s
 id = %[5]s
 }
-`, text.HCL(step.Pool.Name), text.HCL(model.VMSize), subnets, step.Pool.Name, text.HCL(step.id())))}}
+`, text.HCL(step.Pool.Name), text.HCL(model.VMSize), subnets, step.Pool.Name, text.HCL(step.ID())))}}
 	return plan.Disrupts("The new " + model.VMSize + " node is billed, and other Pending pods may land on it. It takes about 3 minutes.")
 }

@@ -1,21 +1,7 @@
 package fixes
 
 import (
-	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"net/http"
-	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
-
-	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
-	"aksdoctor/internal/azure"
-	"aksdoctor/internal/rbac"
 )
 
 // Update edits a cluster or a subnet: it reads the raw JSON, changes the named fields, and writes it back with its ETag.
@@ -36,102 +22,10 @@ func (u *Update) Summary() string { return u.What }
 // Command implements Step.
 func (u *Update) Command(string) string { return u.Az }
 
-func (*Update) kind() string { return "update" }
+// Kind implements Step.
+func (*Update) Kind() string { return "update" }
 
-var (
-	writeActions = map[string]string{
-		"managedclusters": "Microsoft.ContainerService/managedClusters/write",
-		"subnets":         "Microsoft.Network/virtualNetworks/subnets/write",
-	}
-	joinActions = map[string]string{
-		"subnets": rbac.JoinSubnet, "publicipaddresses": rbac.JoinPublicIP, "publicipprefixes": rbac.JoinPrefix,
-		"userassignedidentities": rbac.AssignIdentity,
-		"routetables":            "Microsoft.Network/routeTables/join/action",
-		"networksecuritygroups":  "Microsoft.Network/networkSecurityGroups/join/action",
-	}
-)
-
-func joins(ids ...arm.ID) []right {
-	var rights []right
-	for _, id := range aks.Distinct(ids) {
-		rights = append(rights, right{action: joinActions[id.Kind()], scope: id, linked: true})
-	}
-	return rights
-}
-
-func (u *Update) rights() []right {
-	return append([]right{{action: writeActions[u.Resource.Kind()], scope: u.Resource}}, joins(u.Joins...)...)
-}
-
-func (u *Update) ready(ctx context.Context, c Clients) error {
-	_, err := u.read(ctx, c)
-	return err
-}
-
-func (u *Update) read(ctx context.Context, c Clients) ([]byte, error) {
-	body, err := readIdle(ctx, c, u.Resource)
-	if err != nil {
-		return nil, err
-	}
-	return body, u.Edits.check(body, true)
-}
-
-// readIdle reads a resource that is about to be changed, and refuses while it or one of its pools is busy or stopped.
-// A pool's operation does not change the cluster's ETag, and the pools are sent back, so they must be at rest.
-func readIdle(ctx context.Context, c Clients, id arm.ID) ([]byte, error) {
-	body, err := c.Azure.Raw(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	var resource arm.Cluster // a subnet has only the state
-	if json.Unmarshal(body, &resource) != nil || resource.State == "" || id.Kind() == "managedclusters" && !resource.Complete() {
-		return nil, fmt.Errorf("the reply from Azure for %s is incomplete; try again", id.Label())
-	}
-	idle := func(label string, state arm.State, power arm.Power) error {
-		if power.Stopped() {
-			return fmt.Errorf("%s is stopped; start it, and try again", label)
-		} else if state.Busy() {
-			return fmt.Errorf("%s is busy (%s); try again when that has ended", label, state)
-		}
-		return nil
-	}
-	err = idle(id.Label(), resource.State, resource.Power)
-	for _, pool := range resource.Pools {
-		err = cmp.Or(err, idle("node pool "+pool.Name, pool.State, pool.Power))
-	}
-	return body, err
-}
-
-var readOnlyFields = Edits{{Path: strings.Split("properties.networkProfile.loadBalancerProfile.effectiveOutboundIPs", ".")}}
-
-func (u *Update) send(ctx context.Context, c Clients) (operation azure.Operation, err error) {
-	for range attempts {
-		var body []byte
-		if body, err = u.read(ctx, c); err != nil {
-			return "", unsent(err)
-		}
-		etag := cmp.Or(gjson.GetBytes(body, "eTag").String(), gjson.GetBytes(body, "etag").String())
-		if body, err = slices.Concat(readOnlyFields, u.Edits).apply(body); err != nil {
-			return "", unsent(err)
-		}
-		if operation, err = c.Azure.Put(ctx, u.Resource, body, etag); clashed(err) {
-			if now, unread := c.Azure.Raw(ctx, u.Resource); unread == nil && errors.Is(u.Edits.check(now, true), errAlready) {
-				return "", nil
-			}
-		}
-		if azure.Status(err) != http.StatusPreconditionFailed {
-			break
-		}
-	}
-	return operation, err
-}
-
-// clashed reports whether Azure refused a write because of another. That other may be this one: the SDK repeats a
-// write whose reply was lost.
-func clashed(err error) bool {
-	return azure.Status(err) == http.StatusPreconditionFailed || azure.Status(err) == http.StatusConflict
-}
-
-func (u *Update) reverse() (Step, string) {
-	return &Update{What: undoing(u.What), Az: u.UndoAz, UndoAz: u.Az, Resource: u.Resource, Edits: u.Edits.reversed(), Joins: u.Joins}, u.Caveat
+// Reverse implements Step.
+func (u *Update) Reverse() (Step, string) {
+	return &Update{What: Undoing(u.What), Az: u.UndoAz, UndoAz: u.Az, Resource: u.Resource, Edits: u.Edits.reversed(), Joins: u.Joins}, u.Caveat
 }

@@ -44,13 +44,13 @@ func optional(s string) json.RawMessage {
 	if s == "" {
 		return nil
 	}
-	return value(s)
+	return Value(s)
 }
 
 func annotation(object snapshot.Meta, key, to string) Edit {
 	edit := Edit{Path: []string{"metadata", "annotations", key}, To: optional(to)}
 	if from, ok := object.Annotations[key]; ok {
-		edit.From = value(from)
+		edit.From = Value(from)
 	}
 	return edit
 }
@@ -64,23 +64,23 @@ func Annotate(kind kube.Kind, object snapshot.Meta, key, to string) *Plan {
 
 // AnnotationYAML is an annotation as it stands in a manifest.
 func AnnotationYAML(key, to string) string {
-	return fmt.Sprintf("metadata:\n  annotations:\n    %s: %s\n", text.Line(key), value(text.Line(to)))
+	return fmt.Sprintf("metadata:\n  annotations:\n    %s: %s\n", text.Line(key), Value(text.Line(to)))
 }
 
 // SetClassName plans to set an Ingress's class by its field, and to remove the annotation that would win over it.
 func SetClassName(ingress *snapshot.Ingress, class string) *Plan {
 	plan := patch(fmt.Sprintf("Set ingressClassName to %s on Ingress %s", class, ingress.Key), kube.Ingresses, ingress.Meta,
-		Edit{Path: []string{"spec", "ingressClassName"}, From: optional(ingress.ClassName), To: value(class)})
+		Edit{Path: []string{"spec", "ingressClassName"}, From: optional(ingress.ClassName), To: Value(class)})
 	if step := plan.Steps[0].(*Patch); ingress.Annotations[snapshot.ClassAnnotation] != "" {
 		step.Edits = append(step.Edits, annotation(ingress.Meta, snapshot.ClassAnnotation, ""))
 	}
-	plan.Lasting.Helm = fmt.Sprintf("spec:\n  ingressClassName: %s\n", value(text.Line(class)))
+	plan.Lasting.Helm = fmt.Sprintf("spec:\n  ingressClassName: %s\n", Value(text.Line(class)))
 	return plan
 }
 
 // ScaleUp plans to give a Helm AGIC its one replica back.
 func ScaleUp(c *snapshot.Controller) *Plan {
-	return patch("Scale AGIC to one replica", kube.Deployments, c.Meta, Edit{Path: []string{"spec", "replicas"}, From: value(0), To: value(1)}).
+	return patch("Scale AGIC to one replica", kube.Deployments, c.Meta, Edit{Path: []string{"spec", "replicas"}, From: Value(0), To: Value(1)}).
 		Disrupts("Someone scaled AGIC to zero, perhaps to keep it from writing the gateway.")
 }
 
@@ -95,9 +95,9 @@ func Tolerate(c *snapshot.Controller, taints []corev1.Taint) *Plan {
 		}
 		tolerations, keys = append(tolerations, toleration), append(keys, taint.Key)
 	}
-	edit := Edit{Path: []string{"spec", "template", "spec", "tolerations"}, To: value(tolerations)}
+	edit := Edit{Path: []string{"spec", "template", "spec", "tolerations"}, To: Value(tolerations)}
 	if len(c.Tolerations) > 0 {
-		edit.From = value(c.Tolerations)
+		edit.From = Value(c.Tolerations)
 	}
 	plan := patch("Let AGIC tolerate "+text.List(keys, len(keys)), kube.Deployments, c.Meta, edit)
 	var values struct {

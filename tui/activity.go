@@ -8,7 +8,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
 )
@@ -52,13 +52,13 @@ func (m *model) steps(page *report.Page) {
 		}
 		return report.Faint.Render("  " + text.Span(cmp.Or(to, entry.Ended, time.Now()).Sub(from)))
 	}
-	marks := map[fixes.StepState]string{fixes.Planned: report.Idle, fixes.Sent: m.spinner.View(), fixes.Done: report.Good,
-		fixes.Skipped: report.Good, fixes.Rejected: report.Bad, fixes.Reversed: report.Idle}
+	marks := map[journal.StepState]string{journal.Planned: report.Idle, journal.Sent: m.spinner.View(), journal.Done: report.Good,
+		journal.Skipped: report.Good, journal.Rejected: report.Bad, journal.Reversed: report.Idle}
 	if m.flow.stage == ended {
-		marks[fixes.Sent] = report.Unsure
+		marks[journal.Sent] = report.Unsure
 	}
 	for _, step := range entry.Steps {
-		page.Line(marks[step.State]+" ", step.Summary+map[fixes.StepState]string{fixes.Skipped: " (it was so already)", fixes.Reversed: " (taken back)"}[step.State]+elapsed(step.Started, step.Ended))
+		page.Line(marks[step.State]+" ", step.Summary+map[journal.StepState]string{journal.Skipped: " (it was so already)", journal.Reversed: " (taken back)"}[step.State]+elapsed(step.Started, step.Ended))
 	}
 	if m.flow.stage == ended {
 		page.Line(report.OutcomeMark(entry.Outcome)+" ", report.Bold.Render(string(entry.Outcome)+": ")+entry.Message+elapsed(entry.Started, entry.Ended))

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"aksdoctor/fixes"
-
 	tea "charm.land/bubbletea/v2"
 
 	"aksdoctor/checks"
+	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/collect"
 	"aksdoctor/internal/doctor"
 )
@@ -33,7 +33,7 @@ type feed struct {
 	resolved []*checks.Finding
 	// applied is the plan that was applied, by finding, which may not be its default one.
 	applied    map[string]*fixes.Plan
-	unfinished []fixes.Entry
+	unfinished []journal.Entry
 	// followed marks what has been a symptom, and so is not listed as resolved itself.
 	followed map[string]bool
 

@@ -9,6 +9,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/collect"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
@@ -36,10 +37,10 @@ type flow struct {
 	// plan is as it was shown when the key was pressed. A refresh does not change what is approved.
 	plan    *fixes.Plan
 	cluster string
-	apply   func(ctx context.Context, send func(tea.Msg)) fixes.Entry
-	entry   fixes.Entry
+	apply   func(ctx context.Context, send func(tea.Msg)) journal.Entry
+	entry   journal.Entry
 	// result is written by the fix's goroutine, and read only once that has ended.
-	result *fixes.Entry
+	result *journal.Entry
 	// dismissed says that the person has moved on from what the outcome asks of them.
 	dismissed bool
 	quitting  bool
@@ -47,8 +48,8 @@ type flow struct {
 
 type (
 	countMsg    struct{ run int }
-	progressMsg fixes.Entry
-	endMsg      fixes.Entry
+	progressMsg journal.Entry
+	endMsg      journal.Entry
 	seenMsg     struct{ *doctor.Diagnosis }
 )
 
@@ -86,9 +87,9 @@ func (m *model) askFix() tea.Cmd {
 	if m.view == plansView {
 		m.show(m.back)
 	}
-	return m.propose(plan, func(ctx context.Context, send func(tea.Msg)) fixes.Entry {
+	return m.propose(plan, func(ctx context.Context, send func(tea.Msg)) journal.Entry {
 		return d.Fix(ctx, before, root, plan, doctor.Watcher{
-			Progress: func(entry fixes.Entry) { send(progressMsg(entry)) },
+			Progress: func(entry journal.Entry) { send(progressMsg(entry)) },
 			Seen:     func(now *doctor.Diagnosis) { send(seenMsg{now}) }})
 	})
 }
@@ -100,13 +101,13 @@ func (m *model) askUndo() tea.Cmd {
 		m.notice = "Nothing to undo: " + text.Line(err.Error())
 		return nil
 	}
-	return m.propose(plan, func(ctx context.Context, send func(tea.Msg)) fixes.Entry {
-		return d.Executor.Undo(ctx, cluster, entry.ID, func(entry fixes.Entry) { send(progressMsg(entry)) })
+	return m.propose(plan, func(ctx context.Context, send func(tea.Msg)) journal.Entry {
+		return d.Executor.Undo(ctx, cluster, entry.ID, func(entry journal.Entry) { send(progressMsg(entry)) })
 	})
 }
 
 // propose counts down to a safe plan, and asks for the cluster's name before a disruptive one.
-func (m *model) propose(plan *fixes.Plan, apply func(context.Context, func(tea.Msg)) fixes.Entry) tea.Cmd {
+func (m *model) propose(plan *fixes.Plan, apply func(context.Context, func(tea.Msg)) journal.Entry) tea.Cmd {
 	m.flow = flow{stage: counting, run: m.flow.run + 1, count: countdown, title: text.Line(plan.Title), plan: plan, cluster: m.feed.Identity().Label(), apply: apply}
 	if plan.Risk == fixes.Safe {
 		return m.tick()
@@ -140,8 +141,8 @@ func (m *model) counted(msg countMsg) tea.Cmd {
 func (m *model) cancel(notice string) { m.flow.stage, m.notice = idle, notice }
 
 func (m *model) launch() tea.Cmd {
-	apply, result := m.flow.apply, &fixes.Entry{}
-	m.flow.stage, m.flow.result, m.flow.entry = running, result, fixes.Entry{Started: time.Now()}
+	apply, result := m.flow.apply, &journal.Entry{}
+	m.flow.stage, m.flow.result, m.flow.entry = running, result, journal.Entry{Started: time.Now()}
 	m.feed.stop()
 
 	return m.stream(m.work.Go, func(send func(tea.Msg)) {
@@ -153,11 +154,11 @@ func (m *model) launch() tea.Cmd {
 func (m *model) progressed(msg tea.Msg) tea.Cmd {
 	switch msg := msg.(type) {
 	case progressMsg:
-		m.flow.entry = fixes.Entry(msg)
+		m.flow.entry = journal.Entry(msg)
 	case seenMsg:
 		m.accept(msg.Diagnosis, true)
 	case endMsg:
-		m.flow.stage, m.flow.entry, m.flow.quitting = ended, fixes.Entry(msg), false
+		m.flow.stage, m.flow.entry, m.flow.quitting = ended, journal.Entry(msg), false
 		if m.feed.applied == nil {
 			m.feed.applied = map[string]*fixes.Plan{}
 		}
@@ -177,7 +178,7 @@ func (f *flow) handOver() string {
 
 // lasting is the change to the source that a fix has left to make.
 func (f *flow) lasting() []report.Source {
-	if f.stage != ended || f.dismissed || f.entry.Outcome != fixes.Fixed && f.entry.Outcome != fixes.Applied {
+	if f.stage != ended || f.dismissed || f.entry.Outcome != journal.Fixed && f.entry.Outcome != journal.Applied {
 		return nil
 	}
 	return report.NewFix(f.plan).Sources()

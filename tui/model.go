@@ -15,7 +15,7 @@ import (
 	"charm.land/bubbles/v2/spinner"
 	tea "charm.land/bubbletea/v2"
 
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/doctor"
 )
 
@@ -83,7 +83,7 @@ func newModel(ctx context.Context, options Options) *model {
 }
 
 // Run shows the session until the person quits. It returns a fix that was cut short, if there was one.
-func Run(ctx context.Context, options Options, in io.Reader, out io.Writer) (*fixes.Entry, error) {
+func Run(ctx context.Context, options Options, in io.Reader, out io.Writer) (*journal.Entry, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	m := newModel(ctx, options)
 	_, err := tea.NewProgram(m, tea.WithContext(ctx), tea.WithInput(in), tea.WithOutput(out), tea.WithoutSignalHandler()).Run()

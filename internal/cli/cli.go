@@ -14,14 +14,12 @@ import (
 	"strings"
 	"syscall"
 
-	"aksdoctor/internal/demo"
-
 	"github.com/spf13/cobra"
-
-	"aksdoctor/fixes"
-	"aksdoctor/internal/text"
-
 	"golang.org/x/term"
+
+	"aksdoctor/fixes/executor"
+	"aksdoctor/internal/demo"
+	"aksdoctor/internal/text"
 )
 
 // Exit is an exit code. As an error it ends a command that has already said what there is to say.
@@ -47,7 +45,7 @@ type App struct {
 	// Plugin says that kubectl runs the program.
 	Plugin bool
 	// Dial, if set, stands in for the kubeconfig and the Azure sign-in.
-	Dial func(context string) (fixes.Executor, error)
+	Dial func(context string) (executor.Executor, error)
 
 	options
 }

@@ -15,29 +15,28 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/jstemmer/go-junit-report/v2/junit"
+	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
+	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/tidwall/gjson"
 
 	"aksdoctor/checks"
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/executor"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/cli"
 	"aksdoctor/internal/demo"
+	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
-
-	"github.com/jstemmer/go-junit-report/v2/junit"
-	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
-	"aksdoctor/internal/demo/demotest"
 )
 
 // terminal runs several command lines against one world, which --demo cannot.
 type terminal struct {
 	t       *testing.T
 	world   *demo.World
-	journal fixes.Journal
+	journal journal.Journal
 	// typed, if set, is what a person at a terminal answers.
 	typed string
 }
@@ -46,18 +45,18 @@ func open(t *testing.T, scenario string) *terminal {
 	t.Helper()
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	world, _ := demotest.Scenario(t, scenario)
-	return &terminal{t: t, world: world, journal: fixes.Journal{Dir: t.TempDir()}}
+	return &terminal{t: t, world: world, journal: journal.Journal{Dir: t.TempDir()}}
 }
 
 func (term *terminal) run(want cli.Exit, line string) string {
 	term.t.Helper()
 	var out, progress bytes.Buffer
-	app := &cli.App{In: strings.NewReader(term.typed), Out: &out, Err: &progress, Interactive: term.typed != "", Dial: func(context string) (fixes.Executor, error) {
+	app := &cli.App{In: strings.NewReader(term.typed), Out: &out, Err: &progress, Interactive: term.typed != "", Dial: func(context string) (executor.Executor, error) {
 		if context == "down" {
-			return fixes.Executor{}, errors.New("no route to it")
+			return executor.Executor{}, errors.New("no route to it")
 		}
 		clients, err := demo.Connect(term.world, nil)
-		return fixes.Executor{Clients: clients, Journal: term.journal}, err
+		return executor.Executor{Clients: clients, Journal: term.journal}, err
 	}}
 	if got := app.Run(term.t.Context(), strings.Fields(line)); got != want {
 		term.t.Fatalf("%s: exit %d, want %d\n%s%s", line, got, want, &out, &progress)

@@ -12,16 +12,16 @@ import (
 	"sync"
 	"time"
 
-	"aksdoctor/internal/text"
-
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/executor"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/collect"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/doctor"
-	"aksdoctor/internal/kube"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 )
 
 // open returns the doctor for what the flags name: a snapshot, a scenario or a context.
@@ -69,7 +69,7 @@ func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 		case a.Dial != nil:
 			d.Executor, err = a.Dial(name)
 		default:
-			d.Executor.Journal = fixes.UserJournal()
+			d.Executor.Journal = journal.User()
 			if d.Executor.Kube, collector.NoKube, err = a.connectKube(name); err == nil {
 				d.Executor.Azure, err = signIn()
 			}
@@ -81,14 +81,14 @@ func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 }
 
 // connectKube lets a cluster that is named in Azure do without a kubeconfig.
-func (a *App) connectKube(context string) (client *kube.Client, absent, err error) {
+func (a *App) connectKube(context string) (client *kubeclient.Client, absent, err error) {
 	options := a.kube
 	options.Context = context
-	client, err = kube.Connect(options)
+	client, err = kubeclient.Connect(options)
 	switch {
-	case errors.Is(err, kube.ErrNoKubeconfig) && a.target.Name != "":
+	case errors.Is(err, kubeclient.ErrNoKubeconfig) && a.target.Name != "":
 		return nil, err, nil
-	case errors.Is(err, kube.ErrNoKubeconfig):
+	case errors.Is(err, kubeclient.ErrNoKubeconfig):
 		err = fmt.Errorf("%w\nTo check the Azure side alone, pass --name CLUSTER. To try aksdoctor without a cluster, run: aksdoctor --demo", err)
 	}
 	return client, nil, err
@@ -109,20 +109,20 @@ func (a *App) replay(d *doctor.Doctor, intent snapshot.Intent) error {
 	return nil
 }
 
-func (a *App) simulate(name string, intent *snapshot.Intent) (fixes.Executor, error) {
+func (a *App) simulate(name string, intent *snapshot.Intent) (executor.Executor, error) {
 	scenario, err := demo.Find(name)
 	if err != nil {
-		return fixes.Executor{}, err
+		return executor.Executor{}, err
 	}
-	journal, err := os.MkdirTemp("", "aksdoctor-demo-")
+	dir, err := os.MkdirTemp("", "aksdoctor-demo-")
 	if err != nil {
-		return fixes.Executor{}, fmt.Errorf("the demo needs a temporary folder (%w); set TMPDIR to one that you may write", err)
+		return executor.Executor{}, fmt.Errorf("the demo needs a temporary folder (%w); set TMPDIR to one that you may write", err)
 	}
-	a.temporary, intent.OutboundIP = append(a.temporary, journal), cmp.Or(intent.OutboundIP, scenario.OutboundIP)
+	a.temporary, intent.OutboundIP = append(a.temporary, dir), cmp.Or(intent.OutboundIP, scenario.OutboundIP)
 	world := scenario.World()
 	world.Pace = 1500 * time.Millisecond // slow enough to watch
 	clients, err := demo.Connect(world, a.kube.Log)
-	return fixes.Executor{Clients: clients, Journal: fixes.Journal{Dir: journal}}, err
+	return executor.Executor{Clients: clients, Journal: journal.Journal{Dir: dir}}, err
 }
 
 func (a *App) cleanUp() {

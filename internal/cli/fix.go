@@ -15,6 +15,7 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
@@ -61,7 +62,7 @@ func (a *App) approve(ctx context.Context, o fixOptions, question, answer string
 	return "Declined, so nothing was written."
 }
 
-func (a *App) approvePlan(ctx context.Context, o fixOptions, plan *fixes.Plan, cluster fixes.Cluster) string {
+func (a *App) approvePlan(ctx context.Context, o fixOptions, plan *fixes.Plan, cluster journal.Cluster) string {
 	fix := report.NewFix(plan) // the plan may have scrolled away
 	about := fmt.Sprintf("On %s: %s (%s).\n", cluster.Label(), fix.Title, fix.Terms())
 	for _, warning := range fix.Warnings() {
@@ -107,7 +108,7 @@ func (a *App) fix(ctx context.Context, o fixOptions) error {
 		attempt := a.attempt(ctx, o, d, diagnosis, diagnosis.Findings[i])
 		a.show(func(page *report.Page) { page.Attempt(attempt) })
 		attempts = append(attempts, attempt)
-		if !attempt.Started() || attempt.Outcome == fixes.Refused {
+		if !attempt.Started() || attempt.Outcome == journal.Refused {
 			continue
 		}
 		now, err := d.Examine(ctx, doctor.Options{})
@@ -153,7 +154,7 @@ func (a *App) attempt(ctx context.Context, o fixOptions, d *doctor.Doctor, diagn
 	}
 	if attempt.Message != "" {
 		if slices.Contains(a.filter.Only, finding.Check) && !o.dryRun {
-			attempt.Outcome = fixes.Refused
+			attempt.Outcome = journal.Refused
 		}
 		return attempt
 	}
@@ -170,8 +171,8 @@ func (a *App) attempt(ctx context.Context, o fixOptions, d *doctor.Doctor, diagn
 	return attemptOf(d.Fix(ctx, diagnosis, finding, finding.Fix, doctor.Watcher{Progress: a.progress()}))
 }
 
-func attemptOf(entry fixes.Entry) report.Attempt {
-	attempt := report.Attempt{Finding: entry.Finding, Check: entry.Check, Title: text.Line(entry.Title), Outcome: fixes.Outcome(text.Line(string(entry.Outcome))),
+func attemptOf(entry journal.Entry) report.Attempt {
+	attempt := report.Attempt{Finding: entry.Finding, Check: entry.Check, Title: text.Line(entry.Title), Outcome: journal.Outcome(text.Line(string(entry.Outcome))),
 		Message: text.Line(entry.Message), Request: text.Block(entry.Request)}
 	if len(entry.Steps) > 0 {
 		attempt.ID = text.Line(entry.ID)
@@ -180,17 +181,17 @@ func attemptOf(entry fixes.Entry) report.Attempt {
 }
 
 // progress prints each step's change of state, and each new message, with the time that has passed.
-func (a *App) progress() func(fixes.Entry) {
-	started, states, message := time.Now(), map[int]fixes.StepState{}, ""
+func (a *App) progress() func(journal.Entry) {
+	started, states, message := time.Now(), map[int]journal.StepState{}, ""
 	say := func(words string) { a.say(fmt.Sprintf("  %6s  %s", text.Span(time.Since(started)), text.Line(words))) }
-	return func(entry fixes.Entry) {
+	return func(entry journal.Entry) {
 		for i, step := range entry.Steps {
-			if step.State != states[i] && step.State != fixes.Planned {
+			if step.State != states[i] && step.State != journal.Planned {
 				say(string(step.State) + ": " + step.Summary)
 			}
 			states[i] = step.State
 		}
-		if entry.Outcome == fixes.Running && entry.Message != message && entry.Message != "" {
+		if entry.Outcome == journal.Running && entry.Message != message && entry.Message != "" {
 			say(entry.Message)
 		}
 		message = entry.Message

@@ -11,19 +11,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
 )
 
 // journal is the user's, which the demo leaves alone.
-func (a *App) journal() (fixes.Journal, error) {
+func (a *App) journal() (journal.Journal, error) {
 	if a.demo == "" && a.Dial == nil {
-		return fixes.UserJournal(), nil
+		return journal.User(), nil
 	}
 	d, err := a.open()
 	if err != nil {
-		return fixes.Journal{}, err
+		return journal.Journal{}, err
 	}
 	return d.Executor.Journal, nil
 }
@@ -48,22 +49,22 @@ func (a *App) historyCommand() *cobra.Command {
 	return cmd
 }
 
-func find(entries []fixes.Entry, id string) (fixes.Entry, error) {
-	if i := slices.IndexFunc(entries, func(e fixes.Entry) bool { return strings.EqualFold(e.ID, id) }); i >= 0 {
+func find(entries []journal.Entry, id string) (journal.Entry, error) {
+	if i := slices.IndexFunc(entries, func(e journal.Entry) bool { return strings.EqualFold(e.ID, id) }); i >= 0 {
 		return entries[i], nil
 	}
-	return fixes.Entry{}, fmt.Errorf("the journal has no fix %q; to list them, run: aksdoctor history", id)
+	return journal.Entry{}, fmt.Errorf("the journal has no fix %q; to list them, run: aksdoctor history", id)
 }
 
 func (a *App) history(ids []string) error {
-	journal, err := a.journal()
+	log, err := a.journal()
 	if err != nil {
 		return err
 	}
-	entries, damaged := journal.Entries()
+	entries, damaged := log.Entries()
 	for i, entry := range entries {
-		if journal.Killed(entry) {
-			entries[i].Outcome, entries[i].Message = fixes.Interrupted, entry.Notice()
+		if log.Killed(entry) {
+			entries[i].Outcome, entries[i].Message = journal.Interrupted, entry.Notice()
 		}
 	}
 	for _, id := range ids {
@@ -71,11 +72,11 @@ func (a *App) history(ids []string) error {
 		if err != nil {
 			return cmp.Or(damaged, err)
 		}
-		entries = []fixes.Entry{entry}
+		entries = []journal.Entry{entry}
 	}
 	switch output := a.output(); {
 	case output.Format == report.JSON:
-		err = output.JSON(append([]fixes.Entry{}, entries...))
+		err = output.JSON(append([]journal.Entry{}, entries...))
 	case len(entries) == 0:
 		a.say("The journal has no fix yet.")
 	case len(ids) > 0:
@@ -125,7 +126,7 @@ func (a *App) resume(ctx context.Context) error {
 	return a.conclude(entries...)
 }
 
-func (a *App) conclude(entries ...fixes.Entry) error {
+func (a *App) conclude(entries ...journal.Entry) error {
 	verdict := ExitOK
 	for _, entry := range entries {
 		a.show(func(page *report.Page) { page.Attempt(attemptOf(entry)) })
@@ -134,7 +135,7 @@ func (a *App) conclude(entries ...fixes.Entry) error {
 		}
 	}
 	if output := a.output(); output.Format == report.JSON {
-		return cmp.Or(output.JSON(append([]fixes.Entry{}, entries...)), error(verdict))
+		return cmp.Or(output.JSON(append([]journal.Entry{}, entries...)), error(verdict))
 	}
 	return verdict
 }
@@ -152,7 +153,7 @@ func (a *App) undoCommand() *cobra.Command {
 	return cmd
 }
 
-func toUndo(d *doctor.Doctor, cluster fixes.Cluster, ids []string) (fixes.Entry, *fixes.Plan, error) {
+func toUndo(d *doctor.Doctor, cluster journal.Cluster, ids []string) (journal.Entry, *fixes.Plan, error) {
 	if len(ids) == 0 {
 		return d.Undoable(cluster)
 	}

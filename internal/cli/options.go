@@ -8,27 +8,25 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"aksdoctor/internal/text"
-
-	"github.com/spf13/cobra"
-
 	"aksdoctor/checks"
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/executor"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/collect"
 	"aksdoctor/internal/config"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/doctor"
-	"aksdoctor/internal/kube"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 )
 
 // options are the flags that several commands share.
 type options struct {
-	kube   kube.Options
+	kube   kubeclient.Options
 	target collect.Target
 	filter doctor.Filter
 
@@ -112,7 +110,7 @@ func (a *App) reportFlags(cmd *cobra.Command) {
 }
 
 func (a *App) timeoutFlag(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&a.limit, "timeout", fixes.DefaultTimeout, "how long to wait for each change to take effect")
+	cmd.Flags().DurationVar(&a.limit, "timeout", executor.DefaultTimeout, "how long to wait for each change to take effect")
 }
 
 // choose matches a flag's value in any letter case.

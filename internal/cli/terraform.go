@@ -5,12 +5,11 @@ import (
 	"errors"
 	"slices"
 
-	"aksdoctor/internal/demo"
-
 	"github.com/spf13/cobra"
 
 	"aksdoctor/checks"
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
+	"aksdoctor/internal/demo"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/terraform"
@@ -53,11 +52,11 @@ func (a *App) terraform(ctx context.Context, options terraform.Options, fix fixO
 		if _, options.Live, err = a.diagnose(ctx); err != nil {
 			return err
 		}
-		journal, err := a.journal()
+		log, err := a.journal()
 		if err != nil {
 			return err
 		}
-		options.Journal, _ = journal.Entries() // history reports unreadable files
+		options.Journal, _ = log.Entries() // history reports unreadable files
 	}
 	result, err := terraform.Analyze(options)
 	if err != nil {
@@ -103,10 +102,10 @@ func (a *App) mend(ctx context.Context, options terraform.Options, fix fixOption
 		shown := a.present(findings[i])
 		attempt := report.Attempt{Finding: shown.ID, Check: shown.Check, Title: "Edit " + shown.File, Outcome: report.Planned, Message: a.approve(ctx, fix, "Edit "+shown.File+" so? [y/N]", "y")}
 		if attempt.Message == "" {
-			attempt.Outcome, attempt.Message = fixes.Applied, "To see what it does, run: terraform plan"
+			attempt.Outcome, attempt.Message = journal.Applied, "To see what it does, run: terraform plan"
 			err := result.Apply(findings[i])
 			if err != nil {
-				attempt.Outcome, attempt.Message = fixes.Failed, text.Line(err.Error())
+				attempt.Outcome, attempt.Message = journal.Failed, text.Line(err.Error())
 			} else if result, err = terraform.Analyze(options); err != nil {
 				return result, attempts, err
 			}

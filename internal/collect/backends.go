@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 )
@@ -179,7 +180,7 @@ func (r *round) readPodsAt(addresses []string) {
 		batches = slices.Collect(slices.Chunk(addresses, 1))
 	}
 	each(batches, func(batch []string) {
-		query := kube.Query{Ref: kube.Pods.In("")}
+		query := kubeclient.Query{Ref: kube.Pods.In("")}
 		if len(batch) == 1 {
 			query.Fields = fields.OneTermEqualSelector("status.podIP", batch[0]).String()
 		}

@@ -15,6 +15,7 @@ import (
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 )
@@ -44,7 +45,7 @@ func (r *round) allNodes() snapshot.Read[[]snapshot.Node] {
 }
 
 func (r *round) listNodes(labels string) snapshot.Read[[]snapshot.Node] {
-	nodes, err := list(r, kube.Query{Ref: kube.Nodes.In(""), Labels: labels}, snapshot.NewNode)
+	nodes, err := list(r, kubeclient.Query{Ref: kube.Nodes.In(""), Labels: labels}, snapshot.NewNode)
 	slices.SortFunc(nodes, func(a, b snapshot.Node) int { return cmp.Compare(a.Name, b.Name) })
 	return listed(nodes, err)
 }
@@ -177,11 +178,11 @@ func (r *round) readNamespace() {
 	if name == "" || r.Kube == nil {
 		return
 	}
-	read := outcome(kube.Get[corev1.Namespace](r.ctx, r.Kube, kube.Namespaces.Named("", name)))
+	read := outcome(kubeclient.Get[corev1.Namespace](r.ctx, r.Kube, kube.Namespaces.Named("", name)))
 	if !read.Absent() && len(validation.IsDNS1123Label(name)) == 0 {
 		return
 	}
-	names, _ := list(r, kube.Query{Ref: kube.Namespaces.In("")}, (*corev1.Namespace).GetName) // only to suggest one
+	names, _ := list(r, kubeclient.Query{Ref: kube.Namespaces.In("")}, (*corev1.Namespace).GetName) // only to suggest one
 	r.update(func(*snapshot.Snapshot) {
 		r.mismatch = fmt.Errorf("context %q has no namespace %q.%s To list them, run: %s", r.Kube.Context, name,
 			text.Suggest(name, names), text.Kubectl(r.Kube.Context, "get", "namespaces"))

@@ -16,7 +16,7 @@ import (
 	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
-	"aksdoctor/internal/kube"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 )
@@ -27,7 +27,7 @@ type Target struct{ Subscription, Group, Name string }
 // Collector reads one cluster, again and again.
 type Collector struct {
 	// Kube is nil where NoKube says why there is no client.
-	Kube   *kube.Client
+	Kube   *kubeclient.Client
 	NoKube error
 	Azure  *azure.Client
 	Target Target

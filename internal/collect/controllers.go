@@ -13,12 +13,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/snapshot"
 )
 
 // readControllers finds each AGIC by its image, since a Helm install may have any name and label.
 func (r *round) readControllers() {
-	deployments, err := list(r, kube.Query{Ref: kube.Deployments.In(""), Keep: func(item kube.Item) bool {
+	deployments, err := list(r, kubeclient.Query{Ref: kube.Deployments.In(""), Keep: func(item kubeclient.Item) bool {
 		return item.Holds(snapshot.ControllerMarks...)
 	}}, func(d *appsv1.Deployment) *appsv1.Deployment { return d })
 	var controllers []*snapshot.Controller
@@ -43,7 +44,7 @@ func (r *round) readControllers() {
 // environment follows envFrom and then env, as the kubelet does. It never reads a Secret.
 func (r *round) environment(namespace string, container *corev1.Container) (map[string]string, error) {
 	data := func(name string, optional *bool) (map[string]string, error) {
-		configMap, err := kube.Get[corev1.ConfigMap](r.ctx, r.Kube, kube.ConfigMaps.Named(namespace, name))
+		configMap, err := kubeclient.Get[corev1.ConfigMap](r.ctx, r.Kube, kube.ConfigMaps.Named(namespace, name))
 		if err == nil {
 			return configMap.Data, nil
 		} else if apierrors.IsNotFound(err) && ptr.Deref(optional, false) {
@@ -83,7 +84,7 @@ func (r *round) environment(namespace string, container *corev1.Container) (map[
 }
 
 func (r *round) accountClientID(c *snapshot.Controller) (string, error) {
-	account, err := kube.Get[corev1.ServiceAccount](r.ctx, r.Kube, kube.ServiceAccounts.Named(c.Namespace, c.ServiceAccount))
+	account, err := kubeclient.Get[corev1.ServiceAccount](r.ctx, r.Kube, kube.ServiceAccounts.Named(c.Namespace, c.ServiceAccount))
 	if err != nil {
 		return "", err
 	}
@@ -91,7 +92,7 @@ func (r *round) accountClientID(c *snapshot.Controller) (string, error) {
 }
 
 func (r *round) controllerPods(c *snapshot.Controller, selector *metav1.LabelSelector) ([]snapshot.ControllerPod, error) {
-	pods, err := list(r, kube.Query{Ref: kube.Pods.In(c.Namespace), Labels: metav1.FormatLabelSelector(selector)},
+	pods, err := list(r, kubeclient.Query{Ref: kube.Pods.In(c.Namespace), Labels: metav1.FormatLabelSelector(selector)},
 		func(p *corev1.Pod) *corev1.Pod { return p })
 	var own []snapshot.ControllerPod
 	for _, pod := range pods {
@@ -123,7 +124,7 @@ func (r *round) readLogs() {
 				continue
 			}
 			reads = append(reads, func() { c.Log = r.log(c, pod) }, func() {
-				c.Events = listed(list(r, kube.Query{Ref: kube.Events.In(c.Namespace),
+				c.Events = listed(list(r, kubeclient.Query{Ref: kube.Events.In(c.Namespace),
 					Fields: fields.OneTermEqualSelector("involvedObject.name", pod.Name).String()}, snapshot.NewEvent))
 			})
 			if pod.Node == "" {

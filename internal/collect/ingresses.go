@@ -9,17 +9,18 @@ import (
 	"aksdoctor/internal/agic"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 )
 
 func (r *round) readIngresses() {
 	parallel(func() {
-		ingresses, partial := listAnywhere(r, kube.Query{Ref: kube.Ingresses.In("")}, snapshot.NewIngress)
+		ingresses, partial := listAnywhere(r, kubeclient.Query{Ref: kube.Ingresses.In("")}, snapshot.NewIngress)
 		slices.SortFunc(ingresses.Value, func(a, b *snapshot.Ingress) int { return a.Compare(b.Key) })
 		r.update(func(s *snapshot.Snapshot) { s.Ingresses, s.Partial = ingresses, cmp.Or(partial, s.Partial) })
 	}, func() {
-		classes := listed(list(r, kube.Query{Ref: kube.IngressClasses.In("")}, snapshot.NewIngressClass))
+		classes := listed(list(r, kubeclient.Query{Ref: kube.IngressClasses.In("")}, snapshot.NewIngressClass))
 		slices.SortFunc(classes.Value, func(a, b snapshot.IngressClass) int { return cmp.Compare(a.Name, b.Name) })
 		r.update(func(s *snapshot.Snapshot) { s.IngressClasses = classes })
 	}, func() {
@@ -36,7 +37,7 @@ func (r *round) readIngresses() {
 
 func (r *round) readBalancers() {
 	// A field selector for the type needs Kubernetes 1.31. Looking at the bytes works everywhere.
-	query := kube.Query{Ref: kube.Services.In(""), Keep: func(item kube.Item) bool { return item.Holds(string(corev1.ServiceTypeLoadBalancer)) }}
+	query := kubeclient.Query{Ref: kube.Services.In(""), Keep: func(item kubeclient.Item) bool { return item.Holds(string(corev1.ServiceTypeLoadBalancer)) }}
 	services, partial := listAnywhere(r, query, snapshot.NewService)
 	services.Value = slices.DeleteFunc(services.Value, func(s *snapshot.Service) bool { return s.Type != corev1.ServiceTypeLoadBalancer })
 	slices.SortFunc(services.Value, func(a, b *snapshot.Service) int { return a.Compare(b.Key) })
@@ -77,7 +78,7 @@ func (r *round) readSecrets(ingresses []*snapshot.Ingress) {
 	// Each is read by name: a list would fetch keys that are none of our business, and needs a wider right.
 	each(keys, func(key snapshot.Key) {
 		fetch(r, &r.snap.Secrets, key.String(), func() (*snapshot.Certificate, error) {
-			secret, err := kube.Get[corev1.Secret](r.ctx, r.Kube, kube.Secrets.Named(key.Namespace, key.Name))
+			secret, err := kubeclient.Get[corev1.Secret](r.ctx, r.Kube, kube.Secrets.Named(key.Namespace, key.Name))
 			if err != nil {
 				return nil, err
 			}
@@ -105,7 +106,7 @@ func (r *round) readServiceEvents() {
 		namespaces = append(namespaces, service.Namespace)
 	}
 	each(text.Set(namespaces), func(namespace string) {
-		put(r, &r.snap.Events, namespace, listed(list(r, kube.Query{Ref: kube.Events.In(namespace),
+		put(r, &r.snap.Events, namespace, listed(list(r, kubeclient.Query{Ref: kube.Events.In(namespace),
 			Fields: "involvedObject.kind=Service"}, snapshot.NewEvent)))
 	})
 }

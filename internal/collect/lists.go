@@ -7,11 +7,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/snapshot"
 )
 
 // list reads a collection, keeping only what trim returns for each object.
-func list[T any, P kube.Object[T], V any](r *round, q kube.Query, trim func(P) V) ([]V, error) {
+func list[T any, P kubeclient.Object[T], V any](r *round, q kubeclient.Query, trim func(P) V) ([]V, error) {
 	var values []V
 	if err := visit(r, q, func(object P) { values = append(values, trim(object)) }); err != nil {
 		return nil, err
@@ -19,18 +20,18 @@ func list[T any, P kube.Object[T], V any](r *round, q kube.Query, trim func(P) V
 	return values, nil
 }
 
-func visit[T any, P kube.Object[T]](r *round, q kube.Query, see func(P)) error {
+func visit[T any, P kubeclient.Object[T]](r *round, q kubeclient.Query, see func(P)) error {
 	if r.Kube == nil {
 		return r.NoKube
 	}
-	return kube.List(r.ctx, r.Kube, q, see)
+	return kubeclient.List(r.ctx, r.Kube, q, see)
 }
 
 func listCustom[T any](r *round, ref kube.Ref) snapshot.Read[[]T] {
 	if r.Kube == nil {
 		return listed([]T(nil), r.NoKube)
 	}
-	objects, err := kube.ListCustom[T](r.ctx, r.Kube, ref)
+	objects, err := kubeclient.ListCustom[T](r.ctx, r.Kube, ref)
 	if apierrors.IsNotFound(err) {
 		return snapshot.Missing[[]T]()
 	}
@@ -38,7 +39,7 @@ func listCustom[T any](r *round, ref kube.Ref) snapshot.Read[[]T] {
 }
 
 // listAnywhere reads the whole cluster or, for someone who may not, their own namespace. partial then says why.
-func listAnywhere[T any, P kube.Object[T], V any](r *round, q kube.Query, trim func(P) V) (values snapshot.Read[[]V], partial string) {
+func listAnywhere[T any, P kubeclient.Object[T], V any](r *round, q kubeclient.Query, trim func(P) V) (values snapshot.Read[[]V], partial string) {
 	all, err := list(r, q, trim)
 	if !apierrors.IsForbidden(err) {
 		return listed(all, err), ""
@@ -60,7 +61,7 @@ const fewNamespaces = 12
 // listEach hands the objects of some namespaces to visit, one at a time, and returns how each namespace went.
 // selectors, if set, gives the label selectors to list by in a namespace, or in the whole cluster.
 func listEach[T any, P interface {
-	kube.Object[T]
+	kubeclient.Object[T]
 	metav1.Object
 }](r *round, kind kube.Kind, namespaces []string, selectors func(namespace string) []string, visit func(P)) map[string]error {
 	var mu sync.Mutex
@@ -74,7 +75,7 @@ func listEach[T any, P interface {
 			labels = selectors(namespace)
 		}
 		each(labels, func(selector string) {
-			err := kube.List(r.ctx, r.Kube, kube.Query{Ref: kind.In(namespace), Labels: selector, Keep: func(item kube.Item) bool {
+			err := kubeclient.List(r.ctx, r.Kube, kubeclient.Query{Ref: kind.In(namespace), Labels: selector, Keep: func(item kubeclient.Item) bool {
 				home, _ := item.Key()
 				return wanted[home]
 			}}, func(object P) {

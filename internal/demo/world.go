@@ -15,16 +15,16 @@ import (
 	"sync"
 	"time"
 
-	"aksdoctor/fixes"
-	"aksdoctor/internal/arm"
-	"aksdoctor/internal/azure"
-	"aksdoctor/internal/kube"
-	"aksdoctor/internal/snapshot"
-	"aksdoctor/internal/text"
-
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"k8s.io/client-go/rest"
+
+	"aksdoctor/fixes/executor"
+	"aksdoctor/internal/arm"
+	"aksdoctor/internal/azure"
+	"aksdoctor/internal/kubeclient"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 )
 
 // World is a simulated cluster and subscription. It answers requests in process, and reacts to writes as
@@ -168,11 +168,11 @@ func (credential) GetToken(context.Context, policy.TokenRequestOptions) (azcore.
 func Serves(address string) bool { return address == server }
 
 // Connect returns the real clients, speaking to a World or to a transport that wraps one.
-func Connect(transport http.RoundTripper, log *slog.Logger) (fixes.Clients, error) {
-	cluster, err := kube.New(&rest.Config{Host: "https://" + server, Transport: transport}, "demo", "shop", log)
+func Connect(transport http.RoundTripper, log *slog.Logger) (executor.Clients, error) {
+	cluster, err := kubeclient.New(&rest.Config{Host: "https://" + server, Transport: transport}, "demo", "shop", log)
 	if err != nil {
-		return fixes.Clients{}, err
+		return executor.Clients{}, err
 	}
 	cloud, err := azure.New(azure.Options{Endpoint: "https://arm.demo.invalid", Credential: credential{}, Transport: transport, Log: log})
-	return fixes.Clients{Kube: cluster, Azure: cloud}, err
+	return executor.Clients{Kube: cluster, Azure: cloud}, err
 }

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"aksdoctor/checks"
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/executor"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/collect"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -33,7 +34,7 @@ type Doctor struct {
 	Filter Filter
 	// Health is how long to wait for backend health.
 	Health   time.Duration
-	Executor fixes.Executor
+	Executor executor.Executor
 	// ReadOnly says why every fix is disabled, or is "".
 	ReadOnly  string
 	Simulated bool
@@ -55,8 +56,8 @@ func Diagnose(s *snapshot.Snapshot, filter Filter) *Diagnosis {
 }
 
 // Identity names the cluster for the journal.
-func (d *Diagnosis) Identity() fixes.Cluster {
-	cluster := fixes.Cluster{Context: d.Context, Server: d.Server}
+func (d *Diagnosis) Identity() journal.Cluster {
+	cluster := journal.Cluster{Context: d.Context, Server: d.Server}
 	if d.Cluster.OK() {
 		cluster.ID = d.Cluster.Value.ID
 	}

@@ -8,23 +8,25 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/fixes"
+	"aksdoctor/fixes/executor"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/text"
 )
 
 // Watcher follows a fix. Either function may be nil.
 type Watcher struct {
-	Progress func(fixes.Entry)
+	Progress func(journal.Entry)
 	// Seen gets each diagnosis that is made while the fix is verified.
 	Seen func(*Diagnosis)
 }
 
 // Fix applies a plan that someone approved for a finding, and verifies it.
-func (d *Doctor) Fix(ctx context.Context, before *Diagnosis, finding *checks.Finding, plan *fixes.Plan, watcher Watcher) fixes.Entry {
+func (d *Doctor) Fix(ctx context.Context, before *Diagnosis, finding *checks.Finding, plan *fixes.Plan, watcher Watcher) journal.Entry {
 	if why := d.Disabled(before); why != "" {
-		return fixes.Entry{Title: text.Line(plan.Title), Check: finding.Check, Finding: finding.ID, Outcome: fixes.Refused, Message: "Nothing was written: " + why}
+		return journal.Entry{Title: text.Line(plan.Title), Check: finding.Check, Finding: finding.ID, Outcome: journal.Refused, Message: "Nothing was written: " + why}
 	}
 	watch := newWatch(before, finding, plan)
-	return d.Executor.Apply(ctx, fixes.Job{Cluster: before.Identity(), Finding: finding.ID, Check: finding.Check, Approved: plan, Progress: watcher.Progress,
+	return d.Executor.Apply(ctx, executor.Job{Cluster: before.Identity(), Finding: finding.ID, Check: finding.Check, Approved: plan, Progress: watcher.Progress,
 		Replan: func(ctx context.Context) (*fixes.Plan, error) {
 			options := Options{Since: before}
 			if watch.guardNeedsHealth() {
@@ -40,10 +42,10 @@ func (d *Doctor) Fix(ctx context.Context, before *Diagnosis, finding *checks.Fin
 			watch.last = now
 			return watch.replan(now)
 		},
-		Observe: func(ctx context.Context, beforeRestart bool) (fixes.Observation, error) {
+		Observe: func(ctx context.Context, beforeRestart bool) (executor.Observation, error) {
 			now, err := d.Examine(ctx, watch.nextLook(beforeRestart))
 			if err != nil {
-				return fixes.Observation{}, err
+				return executor.Observation{}, err
 			}
 			watch.last = now
 			if watcher.Seen != nil {
@@ -54,7 +56,7 @@ func (d *Doctor) Fix(ctx context.Context, before *Diagnosis, finding *checks.Fin
 }
 
 // Unfinished lists the cluster's fixes that were killed, or that stopped waiting for Azure.
-func (d *Doctor) Unfinished(diagnosis *Diagnosis) []fixes.Entry {
+func (d *Doctor) Unfinished(diagnosis *Diagnosis) []journal.Entry {
 	if d.Executor.Journal.Dir == "" {
 		return nil
 	}
@@ -62,7 +64,7 @@ func (d *Doctor) Unfinished(diagnosis *Diagnosis) []fixes.Entry {
 }
 
 // Undoable returns the newest fix on a cluster that can be undone.
-func (d *Doctor) Undoable(cluster fixes.Cluster) (fixes.Entry, *fixes.Plan, error) {
+func (d *Doctor) Undoable(cluster journal.Cluster) (journal.Entry, *fixes.Plan, error) {
 	entry, err := d.Executor.Journal.Last(cluster)
 	if err != nil {
 		return entry, nil, err

@@ -21,15 +21,14 @@ import (
 	"time"
 
 	"aksdoctor/checks"
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/demo"
+	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/trace"
-
-	"aksdoctor/internal/demo/demotest"
 )
 
 // mishap is one way for a request to go wrong.
@@ -217,11 +216,11 @@ func punch(random *rand.Rand, body []byte) []byte {
 var fixable = []string{"gateway-never-created", "pools-wiped", "pod-tainted", "addon-tainted", "public-controller", "outbound-ip", "gateway-stopped", "service-pending"}
 
 // finish runs fixes until the fault has gone, as a person would after a failure, and checks what was written in all.
-func finish(t *testing.T, about string, world *demo.World, intent snapshot.Intent, journal fixes.Journal) {
+func finish(t *testing.T, about string, world *demo.World, intent snapshot.Intent, log journal.Journal) {
 	t.Helper()
 	d := demotest.Doctor(t, world, intent)
-	d.Executor.Journal = journal
-	if _, err := journal.Entries(); err != nil {
+	d.Executor.Journal = log
+	if _, err := log.Entries(); err != nil {
 		t.Errorf("%s: the journal is unreadable: %v", about, err)
 	}
 	if _, err := d.Executor.Resume(t.Context(), demotest.Examine(t, d).Identity(), nil); err != nil {
@@ -255,7 +254,7 @@ func fixRequests(t *testing.T, scenario string) []string {
 	world, intent := demotest.Scenario(t, scenario)
 	transport, requests := recorded(world)
 	d := demotest.Doctor(t, transport, intent)
-	if entry := demotest.FixFirst(t.Context(), t, d); entry.Outcome != fixes.Fixed {
+	if entry := demotest.FixFirst(t.Context(), t, d); entry.Outcome != journal.Fixed {
 		t.Fatalf("with no mishap the fix ended as %s: %s", entry.Outcome, entry.Message)
 	}
 	return slices.DeleteFunc(text.Set(requests()), func(request string) bool {
@@ -281,7 +280,7 @@ func TestAFailedStepCanBeFinished(t *testing.T) {
 						d.Executor.Timeout = 5 * time.Minute
 						ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 						entry := demotest.FixFirst(ctx, t, d)
-						if ctx.Err() != nil || entry.Outcome == fixes.Running || entry.Outcome == fixes.Refused && len(world.Writes()) > 0 {
+						if ctx.Err() != nil || entry.Outcome == journal.Running || entry.Outcome == journal.Refused && len(world.Writes()) > 0 {
 							t.Errorf("%s on %s: ended as %s (%v), having written %v", kind, request, entry.Outcome, ctx.Err(), world.Writes())
 						}
 						cancel()
@@ -303,7 +302,7 @@ func TestAKilledFixIsReportedAndFinished(t *testing.T) {
 					world, intent := demotest.Scenario(t, scenario)
 					world.Pace, killed = 10*time.Second, false
 					ctx, kill := context.WithCancel(t.Context())
-					left, passed := fixes.Journal{Dir: t.TempDir()}, 0
+					left, passed := journal.Journal{Dir: t.TempDir()}, 0
 					var d *doctor.Doctor
 					instant := func() {
 						passed++
@@ -344,7 +343,7 @@ func TestTwoRunsAtOnceWriteOnce(t *testing.T) {
 				world.Pace = 10 * time.Second
 				d := demotest.Doctor(t, world, intent)
 				before := demotest.Examine(t, d)
-				outcomes := make([]fixes.Outcome, 2)
+				outcomes := make([]journal.Outcome, 2)
 				var runs sync.WaitGroup
 				for i := range outcomes {
 					runs.Go(func() {
@@ -353,7 +352,7 @@ func TestTwoRunsAtOnceWriteOnce(t *testing.T) {
 				}
 				runs.Wait()
 				slices.Sort(outcomes)
-				if !slices.Equal(outcomes, []fixes.Outcome{fixes.Fixed, fixes.Refused}) {
+				if !slices.Equal(outcomes, []journal.Outcome{journal.Fixed, journal.Refused}) {
 					t.Errorf("the runs ended as %v", outcomes)
 				}
 				finish(t, "two runs", world, intent, d.Executor.Journal)

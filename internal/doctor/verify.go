@@ -7,6 +7,7 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/fixes"
+	"aksdoctor/fixes/executor"
 	"aksdoctor/internal/agic"
 	"aksdoctor/internal/snapshot"
 )
@@ -82,8 +83,8 @@ func (w *watch) concerns(f *checks.Finding) bool {
 	return own || !known && w.root.Site != nil && f.Syncs(w.root.Site.Key)
 }
 
-func (w *watch) observe(now *Diagnosis, beforeRestart bool) fixes.Observation {
-	var seen fixes.Observation
+func (w *watch) observe(now *Diagnosis, beforeRestart bool) executor.Observation {
+	var seen executor.Observation
 	byID := map[string]*checks.Finding{}
 	for _, f := range now.All.Findings { // roots come first
 		byID[f.ID] = f

@@ -1,3 +1,4 @@
+// Package kube names Kubernetes objects and their kinds.
 package kube
 
 import (
@@ -5,8 +6,6 @@ import (
 	"strings"
 
 	"aksdoctor/internal/text"
-
-	"k8s.io/client-go/rest"
 )
 
 // Kind is a type of API object.
@@ -70,19 +69,4 @@ func (r Ref) Kubectl(context, verb string, more ...string) string {
 		words = append(words, "-n", r.Namespace)
 	}
 	return text.Kubectl(context, append(words, more...)...)
-}
-
-const retries = 2
-
-func (c *Client) request(method string, ref Ref) *rest.Request {
-	prefix := path.Join("/apis", ref.Kind.Group, ref.Kind.Version)
-	if ref.Kind.Group == "" {
-		prefix = "/api/v1"
-	}
-	request := c.rest.Verb(method).AbsPath(prefix).NamespaceIfScoped(ref.Namespace, ref.Namespace != "").
-		Resource(ref.Kind.Plural).MaxRetries(retries)
-	if ref.Name != "" {
-		request = request.Name(ref.Name)
-	}
-	return request
 }

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/utils/ptr"
-
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
+	"k8s.io/utils/ptr"
 
 	"aksdoctor/checks"
 	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/text"
 )
@@ -229,13 +229,13 @@ func changeText(c doctor.Change) string {
 }
 
 // OutcomeMark is the mark of how a fix ended.
-func OutcomeMark(outcome fixes.Outcome) string {
+func OutcomeMark(outcome journal.Outcome) string {
 	switch {
 	case outcome.Good():
 		return Good
-	case outcome == fixes.Failed || outcome == fixes.Refused:
+	case outcome == journal.Failed || outcome == journal.Refused:
 		return Bad
-	case outcome == Planned || outcome == Skipped || outcome == fixes.Undone:
+	case outcome == Planned || outcome == Skipped || outcome == journal.Undone:
 		return Idle
 	}
 	return Warn

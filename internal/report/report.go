@@ -10,6 +10,7 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/text"
 )
@@ -108,19 +109,19 @@ type Ignored struct {
 
 // Attempt is what became of one fix.
 type Attempt struct {
-	ID      string        `json:"id,omitempty" jsonschema:"the journal entry, if anything was sent"`
-	Finding string        `json:"finding"`
-	Check   string        `json:"check"`
-	Title   string        `json:"title"`
-	Outcome fixes.Outcome `json:"outcome"`
-	Message string        `json:"message,omitempty"`
-	Request string        `json:"request,omitempty" jsonschema:"a message for someone who has the rights"`
+	ID      string          `json:"id,omitempty" jsonschema:"the journal entry, if anything was sent"`
+	Finding string          `json:"finding"`
+	Check   string          `json:"check"`
+	Title   string          `json:"title"`
+	Outcome journal.Outcome `json:"outcome"`
+	Message string          `json:"message,omitempty"`
+	Request string          `json:"request,omitempty" jsonschema:"a message for someone who has the rights"`
 }
 
 // The outcomes of a fix that was not started.
 const (
-	Planned fixes.Outcome = "planned"
-	Skipped fixes.Outcome = "skipped"
+	Planned journal.Outcome = "planned"
+	Skipped journal.Outcome = "skipped"
 )
 
 // Started reports whether the fix got as far as the executor, or was refused.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"aksdoctor/checks"
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/text"
 )
@@ -24,7 +24,7 @@ type Options struct {
 	Private  bool
 	// Live, if set, is the cluster to compare with, and Journal its fixes.
 	Live    *doctor.Diagnosis
-	Journal []fixes.Entry
+	Journal []journal.Entry
 }
 
 // Result is the findings, with the edits that mend them.

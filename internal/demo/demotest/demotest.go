@@ -11,7 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/executor"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/collect"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/doctor"
@@ -27,7 +28,7 @@ func Doctor(tb testing.TB, transport http.RoundTripper, intent snapshot.Intent) 
 	}
 	return &doctor.Doctor{Source: &collect.Collector{Kube: clients.Kube, Azure: clients.Azure, Intent: intent}, Health: time.Minute,
 		Filter: doctor.Filter{Namespace: intent.Namespace}, Portal: "portal.azure.com", Simulated: true,
-		Executor: fixes.Executor{Clients: clients, Journal: fixes.Journal{Dir: tb.TempDir()}}}
+		Executor: executor.Executor{Clients: clients, Journal: journal.Journal{Dir: tb.TempDir()}}}
 }
 
 // Scenario builds a scenario, and returns what the person wants in it.
@@ -51,7 +52,7 @@ func Examine(tb testing.TB, d *doctor.Doctor) *doctor.Diagnosis {
 }
 
 // FixFirst applies the fix of the first root cause.
-func FixFirst(ctx context.Context, tb testing.TB, d *doctor.Doctor) fixes.Entry {
+func FixFirst(ctx context.Context, tb testing.TB, d *doctor.Doctor) journal.Entry {
 	tb.Helper()
 	diagnosis := Examine(tb, d)
 	if len(diagnosis.Findings) == 0 || diagnosis.Findings[0].Fix == nil {

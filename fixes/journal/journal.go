@@ -1,4 +1,5 @@
-package fixes
+// Package journal records each run of a plan, so that it can be listed, picked up and undone.
+package journal
 
 import (
 	"bytes"
@@ -19,19 +20,20 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
 
+	"aksdoctor/fixes"
 	"aksdoctor/internal/text"
 )
 
-// JournalVersion is the format of an entry. A change that an older entry does not fit needs a migration in read.
-const JournalVersion = 1
+// Version is the format of an entry. A change that an older entry does not fit needs a migration in read.
+const Version = 1
 
 const entryLimitMiB = 16
 
 // Journal is a folder with a JSON file for each run. A file is replaced whole, so a kill cannot tear it.
 type Journal struct{ Dir string }
 
-// UserJournal is the journal in the user's state folder.
-func UserJournal() Journal {
+// User is the journal in the user's state folder.
+func User() Journal {
 	state := os.Getenv("XDG_STATE_HOME")
 	if runtime.GOOS == "windows" {
 		state = cmp.Or(state, os.Getenv("LOCALAPPDATA"))
@@ -47,7 +49,8 @@ func (j Journal) unwritable(err error) error {
 	return fmt.Errorf("cannot write the journal in %s (%w); set XDG_STATE_HOME to a folder that you may write", j.Dir, err)
 }
 
-func (j Journal) save(entry Entry) error {
+// Save writes an entry.
+func (j Journal) Save(entry Entry) error {
 	data, err := json.MarshalIndent(entry, "", "  ")
 	if err == nil {
 		err = atomic.WriteFile(filepath.Join(j.Dir, entry.ID+".json"), bytes.NewReader(data))
@@ -67,7 +70,7 @@ func (j Journal) Entries() ([]Entry, error) {
 	var entries []Entry
 	for _, file := range files {
 		if id, ok := strings.CutSuffix(file.Name(), ".json"); ok {
-			entry, failure := j.read(id)
+			entry, failure := j.Read(id)
 			err = errors.Join(err, failure)
 			if failure == nil {
 				entries = append(entries, entry)
@@ -78,7 +81,8 @@ func (j Journal) Entries() ([]Entry, error) {
 	return entries, err
 }
 
-func (j Journal) read(id string) (Entry, error) {
+// Read returns one entry.
+func (j Journal) Read(id string) (Entry, error) {
 	path := filepath.Join(j.Dir, id+".json")
 	_, data, err := text.ReadFile(path, entryLimitMiB)
 	if err != nil {
@@ -86,7 +90,7 @@ func (j Journal) read(id string) (Entry, error) {
 	}
 	var entry Entry
 	switch err := json.Unmarshal(data, &entry); {
-	case entry.Version > JournalVersion:
+	case entry.Version > Version:
 		return Entry{}, fmt.Errorf("%s has format version %d; upgrade aksdoctor to read it", path, entry.Version)
 	case err != nil || entry.ID != id || !entry.isWhole():
 		return Entry{}, fmt.Errorf("%s is not a journal entry; restore it, or move it out of that folder", path)
@@ -115,7 +119,7 @@ func (j Journal) Last(cluster Cluster) (Entry, error) {
 			continue
 		}
 		if info, err := file.Info(); err != nil || !info.ModTime().Before(last.Started) {
-			_, damage := j.read(id)
+			_, damage := j.Read(id)
 			return Entry{}, fmt.Errorf("the last fix may be one that cannot be read: %w. To undo an older fix, name it by its ID", damage)
 		}
 	}
@@ -129,7 +133,7 @@ func (j Journal) Last(cluster Cluster) (Entry, error) {
 const FutileFor = time.Hour
 
 // Futile returns the last run of a plan for a finding, if that was lately and did not help.
-func (j Journal) Futile(cluster Cluster, finding string, plan *Plan) (Entry, bool) {
+func (j Journal) Futile(cluster Cluster, finding string, plan *fixes.Plan) (Entry, bool) {
 	entries, _ := j.Entries() // history reports unreadable files
 	for _, entry := range slices.Backward(entries) {
 		if entry.Cluster.Is(cluster) && entry.Finding == finding && entry.Title == text.Line(plan.Title) {
@@ -163,8 +167,8 @@ func (j Journal) lockOf(cluster Cluster) *flock.Flock {
 	return flock.New(filepath.Join(j.Dir, fmt.Sprintf("%x.lock", sum[:8])))
 }
 
-// lock lets one run at a time change a cluster. The system releases it if the process dies.
-func (j Journal) lock(ctx context.Context, cluster Cluster) (unlock func(), err error) {
+// Lock lets one run at a time change a cluster. The system releases it if the process dies.
+func (j Journal) Lock(ctx context.Context, cluster Cluster) (unlock func(), err error) {
 	if err := os.MkdirAll(j.Dir, 0o700); err != nil {
 		return nil, j.unwritable(err)
 	}

@@ -1,4 +1,4 @@
-package fixes
+package journal
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"aksdoctor/fixes"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/text"
@@ -94,14 +95,15 @@ type Record struct {
 	Step      json.RawMessage `json:"step"`
 }
 
-func newRecord(step Step, context string) Record {
-	return Record{Kind: step.kind(), Summary: text.Line(step.Summary()), Command: step.Command(context), State: Planned, Step: value(step)}
+// NewRecord is a step that has not been taken yet.
+func NewRecord(step fixes.Step, context string) Record {
+	return Record{Kind: step.Kind(), Summary: text.Line(step.Summary()), Command: step.Command(context), State: Planned, Step: fixes.Value(step)}
 }
 
 // Decode returns the step that the record holds.
-func (r Record) Decode() (Step, error) {
-	for _, step := range []Step{&Grant{}, &Restart{}, &Patch{}, &Delete{}, &Update{}, &AddPool{}, &Start{}} {
-		if step.kind() == r.Kind {
+func (r Record) Decode() (fixes.Step, error) {
+	for _, step := range []fixes.Step{&fixes.Grant{}, &fixes.Restart{}, &fixes.Patch{}, &fixes.Delete{}, &fixes.Update{}, &fixes.AddPool{}, &fixes.Start{}} {
+		if step.Kind() == r.Kind {
 			return step, json.Unmarshal(r.Step, step)
 		}
 	}
@@ -125,11 +127,11 @@ func (e Entry) InFlight() (Record, bool) {
 }
 
 // UndoPlan reverses what the entry wrote, last step first. Its notes say what stays changed.
-func (e Entry) UndoPlan(on Cluster) (*Plan, error) {
+func (e Entry) UndoPlan(on Cluster) (*fixes.Plan, error) {
 	if !e.Cluster.Is(on) {
 		return nil, fmt.Errorf("fix %s was made on cluster %s, not %s; pass --context %s", e.ID, e.Cluster.Label(), on.Label(), e.Cluster.Context)
 	}
-	plan := &Plan{Title: undoing(e.Title), Risk: Disruptive, Context: on.Context}
+	plan := &fixes.Plan{Title: fixes.Undoing(e.Title), Risk: fixes.Disruptive, Context: on.Context}
 	if e.Outcome == Undone || e.Undoes != "" {
 		return nil, fmt.Errorf("fix %s is undone already, or is itself an undo; to apply it again, run: %s", e.ID, text.Self(on.Context, "--fix"))
 	}
@@ -138,7 +140,7 @@ func (e Entry) UndoPlan(on Cluster) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		if reverse, caveat := step.reverse(); record.Wrote() {
+		if reverse, caveat := step.Reverse(); record.Wrote() {
 			if reverse != nil {
 				plan.Steps = append(plan.Steps, reverse)
 			}

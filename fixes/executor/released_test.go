@@ -1,4 +1,4 @@
-package fixes_test
+package executor_test
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/types"
 
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
@@ -21,17 +21,17 @@ import (
 // The entries in testdata/journal-v1 were written by commit 03c6a31, and must never be written anew.
 // Each folder is the journal of one run against the simulated shop.
 
-func releasedJournal(t *testing.T, name string) (fixes.Journal, []fixes.Entry) {
+func releasedJournal(t *testing.T, name string) (journal.Journal, []journal.Entry) {
 	t.Helper()
-	journal := fixes.Journal{Dir: t.TempDir()}
-	if err := os.CopyFS(journal.Dir, os.DirFS("testdata/journal-v1/"+name)); err != nil {
+	log := journal.Journal{Dir: t.TempDir()}
+	if err := os.CopyFS(log.Dir, os.DirFS("testdata/journal-v1/"+name)); err != nil {
 		t.Fatal(err)
 	}
-	entries, err := journal.Entries()
+	entries, err := log.Entries()
 	if err != nil || len(entries) == 0 {
 		t.Fatalf("%s has %d entries: %v", name, len(entries), err)
 	}
-	return journal, entries
+	return log, entries
 }
 
 func TestAReleasedJournalListsEveryKindOfStep(t *testing.T) {
@@ -62,17 +62,17 @@ func TestAReleasedFixCanBeUndone(t *testing.T) {
 		"outbound-ip": "outbound-ip-unattached",
 	} {
 		bubble(t, scenario, func(t *testing.T, world *demo.World, d *doctor.Doctor, _ interceptor) {
-			expect(t, demotest.FixFirst(t.Context(), t, d), fixes.Fixed, "")
-			journal, entries := releasedJournal(t, scenario)
+			expect(t, demotest.FixFirst(t.Context(), t, d), journal.Fixed, "")
+			log, entries := releasedJournal(t, scenario)
 			if uid := gjson.GetBytes(entries[0].Steps[0].Step, "uid"); uid.Exists() {
 				world.AGIC().UID = types.UID(uid.String())
 			}
-			d.Executor.Journal = journal
+			d.Executor.Journal = log
 			entry, _, err := d.Undoable(entries[0].Cluster)
 			if err != nil {
 				t.Fatal(err)
 			}
-			expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), fixes.Applied, "undone")
+			expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), journal.Applied, "undone")
 
 			time.Sleep(time.Hour)
 			world.StartAGIC()
@@ -99,22 +99,22 @@ func TestAReleasedFixSaysWhatCannotBeUndone(t *testing.T) {
 
 func TestAReleasedFixThatWasWaitingIsPickedUp(t *testing.T) {
 	bubble(t, "public-controller", func(t *testing.T, _ *demo.World, d *doctor.Doctor, _ interceptor) {
-		journal, entries := releasedJournal(t, "waiting")
-		d.Executor.Journal = journal
+		log, entries := releasedJournal(t, "waiting")
+		d.Executor.Journal = log
 		resumed, err := d.Executor.Resume(t.Context(), entries[0].Cluster, nil)
 		if err != nil || len(resumed) != 1 {
 			t.Fatal(resumed, err)
 		}
-		expect(t, resumed[0], fixes.Applied, "")
+		expect(t, resumed[0], journal.Applied, "")
 	})
 }
 
 func TestAReleasedChangeOfTypeIsPutBack(t *testing.T) {
 	bubble(t, "public-controller", func(t *testing.T, world *demo.World, d *doctor.Doctor, _ interceptor) {
 		world.Cluster.Ingress.AppRouting.Nginx.Default = arm.Internal
-		journal, entries := releasedJournal(t, "public-controller")
-		d.Executor.Journal = journal
-		expect(t, d.Executor.Undo(t.Context(), entries[0].Cluster, entries[0].ID, nil), fixes.Applied, "undone")
+		log, entries := releasedJournal(t, "public-controller")
+		d.Executor.Journal = log
+		expect(t, d.Executor.Undo(t.Context(), entries[0].Cluster, entries[0].ID, nil), journal.Applied, "undone")
 		if got := world.Cluster.Ingress.AppRouting.Type(); got != arm.AnnotationControlled {
 			t.Errorf("the type is %s", got)
 		}

@@ -1,4 +1,4 @@
-package fixes_test
+package executor_test
 
 import (
 	"net/http"
@@ -12,7 +12,7 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
@@ -35,7 +35,7 @@ func TestConsentDoesNotCoverALaterLoss(t *testing.T) {
 		stuck(world)
 		world.Remove(world.Ingress("blog", "blog"))
 		time.AfterFunc(5*time.Second, func() { world.Change(func() { world.Remove(world.Ingress("shop", "api")) }) })
-		expect(t, demotest.FixFirst(t.Context(), t, d), fixes.Unverified, "did not list this loss: https://shop.example.com/api* goes")
+		expect(t, demotest.FixFirst(t.Context(), t, d), journal.Unverified, "did not list this loss: https://shop.example.com/api* goes")
 		if restarts(world) != 1 {
 			t.Errorf("wrote %v", world.Writes())
 		}
@@ -47,7 +47,7 @@ func TestAnApprovedLossDoesNotStopARepeat(t *testing.T) {
 		stuck(world)
 		world.GrantDelay = time.Minute
 		world.Remove(world.Ingress("blog", "blog"))
-		expect(t, demotest.FixFirst(t.Context(), t, d), fixes.Fixed, "")
+		expect(t, demotest.FixFirst(t.Context(), t, d), journal.Fixed, "")
 	})
 }
 
@@ -56,7 +56,7 @@ func TestTheFirstRestartIsJudgedAfterASlowStep(t *testing.T) {
 		time.AfterFunc(5*time.Second, func() {
 			world.Change(func() { demo.Get[*networkingv1.Ingress](world, "blog", "blog").Spec.IngressClassName = nil })
 		})
-		expect(t, demotest.FixFirst(t.Context(), t, d), fixes.Interrupted, "http://blog.example.com/ goes")
+		expect(t, demotest.FixFirst(t.Context(), t, d), journal.Interrupted, "http://blog.example.com/ goes")
 		if restarts(world) != 0 {
 			t.Errorf("wrote %v", world.Writes())
 		}
@@ -69,7 +69,7 @@ func TestAFixThatCannotBeSeenIsUnverified(t *testing.T) {
 		world.GrantDelay = 0
 		world.Forbids = func(_, resource, _ string) bool { return resource == "ingresses" }
 		started := time.Now()
-		expect(t, demotest.FixFirst(t.Context(), t, d), fixes.Unverified, "needs list on ingresses")
+		expect(t, demotest.FixFirst(t.Context(), t, d), journal.Unverified, "needs list on ingresses")
 		if waited := time.Since(started); waited > time.Minute {
 			t.Errorf("waited %s for a right that will not come", waited)
 		}
@@ -87,7 +87,7 @@ func TestVerificationAsksAzureLittle(t *testing.T) {
 			return nil
 		}
 		d.Executor.Timeout = 80 * time.Second
-		expect(t, demotest.FixFirst(t.Context(), t, d), fixes.Unverified, "")
+		expect(t, demotest.FixFirst(t.Context(), t, d), journal.Unverified, "")
 		t.Logf("%d requests", requests.Load())
 		if requests.Load() > 100 {
 			t.Errorf("80 seconds took %d requests", requests.Load())
@@ -97,19 +97,19 @@ func TestVerificationAsksAzureLittle(t *testing.T) {
 
 func TestUndoStopsAtADamagedNewestEntry(t *testing.T) {
 	for _, damage := range []string{`{"id":`, `{"id":"newest"}`} {
-		journal, entries := releasedJournal(t, "gateway-never-created")
-		path := filepath.Join(journal.Dir, "newest.json")
+		log, entries := releasedJournal(t, "gateway-never-created")
+		path := filepath.Join(log.Dir, "newest.json")
 		if err := os.WriteFile(path, []byte(damage), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := journal.Last(entries[0].Cluster); err == nil || !strings.Contains(err.Error(), "newest.json") {
+		if _, err := log.Last(entries[0].Cluster); err == nil || !strings.Contains(err.Error(), "newest.json") {
 			t.Errorf("got %v", err)
 		}
 		older := entries[0].Started.Add(-time.Hour)
 		if err := os.Chtimes(path, older, older); err != nil {
 			t.Fatal(err)
 		}
-		if last, err := journal.Last(entries[0].Cluster); err != nil || last.ID != entries[0].ID {
+		if last, err := log.Last(entries[0].Cluster); err != nil || last.ID != entries[0].ID {
 			t.Errorf("older damage hides the last fix: %v", err)
 		}
 	}
@@ -124,7 +124,7 @@ func TestUndoKeepsAPoolThatHasChanged(t *testing.T) {
 		bubble(t, "addon-tainted", func(t *testing.T, world *demo.World, d *doctor.Doctor, _ interceptor) {
 			entry := demotest.FixFirst(t.Context(), t, d)
 			change(&world.Cluster.Pools[1])
-			expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), fixes.Refused, words)
+			expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), journal.Refused, words)
 		})
 	}
 }

@@ -1,4 +1,5 @@
-package fixes
+// Package executor applies plans: it plans again, checks rights, journals each step, sends it and verifies.
+package executor
 
 import (
 	"cmp"
@@ -11,6 +12,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/text"
 )
@@ -21,7 +24,7 @@ const DefaultTimeout = 20 * time.Minute
 // Executor applies plans, for the session and for --fix alike.
 type Executor struct {
 	Clients
-	Journal Journal
+	Journal journal.Journal
 	// Timeout bounds the waiting for one plan.
 	Timeout time.Duration
 	// Second is the unit of every pause. Tests shorten it.
@@ -30,33 +33,33 @@ type Executor struct {
 
 // Job is a plan that someone has approved, and the means to look at the cluster again.
 type Job struct {
-	Cluster        Cluster
+	Cluster        journal.Cluster
 	Finding, Check string
-	Approved       *Plan
+	Approved       *fixes.Plan
 	// Replan reads the cluster and returns the plan that the finding has now, or nil if the finding has gone.
-	Replan func(context.Context) (*Plan, error)
+	Replan func(context.Context) (*fixes.Plan, error)
 	// Observe reads the cluster and says what is left of the fault. Before a restart, it also asks the guard.
 	Observe func(ctx context.Context, beforeRestart bool) (Observation, error)
 	// Progress gets a copy of the entry at each change.
-	Progress func(Entry)
+	Progress func(journal.Entry)
 }
 
 // run is one job under way.
 type run struct {
 	*Executor
 	Job
-	entry Entry
+	entry journal.Entry
 }
 
 func (e *Executor) newRun(job Job) *run {
-	return &run{e, job, Entry{Version: JournalVersion, ID: strings.ToLower(rand.Text()[:6]), Started: time.Now().UTC(), Cluster: job.Cluster,
-		Finding: job.Finding, Check: job.Check, Title: text.Line(job.Approved.Title), Outcome: Running}}
+	return &run{e, job, journal.Entry{Version: journal.Version, ID: strings.ToLower(rand.Text()[:6]), Started: time.Now().UTC(), Cluster: job.Cluster,
+		Finding: job.Finding, Check: job.Check, Title: text.Line(job.Approved.Title), Outcome: journal.Running}}
 }
 
 // Apply plans again under a lock, runs the preflight, takes the steps and verifies. It never returns a Running entry.
-func (e *Executor) Apply(ctx context.Context, job Job) Entry {
+func (e *Executor) Apply(ctx context.Context, job Job) journal.Entry {
 	r := e.newRun(job)
-	unlock, err := e.Journal.lock(ctx, job.Cluster)
+	unlock, err := e.Journal.Lock(ctx, job.Cluster)
 	if err != nil {
 		return r.refuse(err)
 	}
@@ -66,30 +69,30 @@ func (e *Executor) Apply(ctx context.Context, job Job) Entry {
 	if err != nil {
 		return r.refuse(err)
 	} else if current == nil {
-		return r.show(Unneeded, "The finding has gone, so nothing was written.")
+		return r.show(journal.Unneeded, "The finding has gone, so nothing was written.")
 	}
 	plan := current.Matching(job.Approved)
 	if plan == nil {
-		return r.refuse(errMoved{"The cluster"})
+		return r.refuse(fixes.MovedError{What: "The cluster"})
 	}
 	return r.execute(ctx, plan)
 }
 
-func (r *run) execute(ctx context.Context, plan *Plan) Entry {
+func (r *run) execute(ctx context.Context, plan *fixes.Plan) journal.Entry {
 	r.say("Checking your rights")
 	if err := r.preflight(ctx, plan, r.Cluster); err != nil {
 		return r.refuse(err)
 	}
 	r.entry.Caller, r.entry.Message = r.Azure.Caller(), ""
 	for _, step := range plan.Steps {
-		r.entry.Steps = append(r.entry.Steps, newRecord(step, r.Cluster.Context))
+		r.entry.Steps = append(r.entry.Steps, journal.NewRecord(step, r.Cluster.Context))
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.Timeout, DefaultTimeout))
 	defer cancel()
 	for i, step := range plan.Steps {
-		if isRestart(step) && i > 0 {
+		if fixes.IsRestart(step) && i > 0 {
 			if err := r.objection(ctx); err != nil {
-				return r.end(Interrupted, "AGIC was not restarted, because "+err.Error()+". To plan anew, run: "+r.self("--fix"))
+				return r.end(journal.Interrupted, "AGIC was not restarted, because "+err.Error()+". To plan anew, run: "+r.self("--fix"))
 			}
 		}
 		if err := r.take(ctx, i, step); err != nil {
@@ -97,30 +100,30 @@ func (r *run) execute(ctx context.Context, plan *Plan) Entry {
 		}
 	}
 	if r.Observe == nil || plan.Leaves {
-		return r.end(Applied, "Every step is done.")
+		return r.end(journal.Applied, "Every step is done.")
 	}
 	return r.verify(ctx, plan)
 }
 
 // take journals a step, sends it, and follows Azure's operation to its end.
-func (r *run) take(ctx context.Context, i int, step Step) error {
+func (r *run) take(ctx context.Context, i int, step fixes.Step) error {
 	record := &r.entry.Steps[i]
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	record.State, record.Started = Sent, time.Now().UTC()
+	record.State, record.Started = journal.Sent, time.Now().UTC()
 	if err := r.save(); err != nil {
-		record.State = Planned
+		record.State = journal.Planned
 		return err
 	}
-	operation, err := step.send(ctx, r.Clients)
+	operation, err := senderOf(step).send(ctx, r.Clients)
 	switch {
-	case errors.Is(err, errAlready):
-		record.State, record.Ended = Skipped, time.Now().UTC()
+	case errors.Is(err, fixes.ErrAlready):
+		record.State, record.Ended = journal.Skipped, time.Now().UTC()
 		return r.save()
 	case err != nil:
 		if definite(err) {
-			record.State = Rejected
+			record.State = journal.Rejected
 		}
 		return err
 	}
@@ -133,15 +136,15 @@ func (r *run) take(ctx context.Context, i int, step Step) error {
 	return r.follow(ctx, record)
 }
 
-func (r *run) follow(ctx context.Context, record *Record) error {
+func (r *run) follow(ctx context.Context, record *journal.Record) error {
 	err := r.Azure.Follow(ctx, record.Operation, r.seconds(1)/2, func(status string) { r.say("Azure is at work: " + status) })
 	if _, ended := errors.AsType[*azure.OperationError](err); ended {
-		record.Operation = "" // Azure rolls nothing back, so the step stays Sent and can be undone
+		record.Operation = "" // Azure rolls nothing back, so the step stays journal.Sent and can be undone
 	}
 	if err != nil {
 		return err
 	}
-	record.State, record.Ended, record.Operation, r.entry.Message = Done, time.Now().UTC(), "", ""
+	record.State, record.Ended, record.Operation, r.entry.Message = journal.Done, time.Now().UTC(), "", ""
 	return r.save()
 }
 
@@ -161,25 +164,25 @@ func definite(err error) bool {
 }
 
 // stop ends a run at a step that did not complete.
-func (r *run) stop(ctx context.Context, i int, step Step, err error) Entry {
+func (r *run) stop(ctx context.Context, i int, step fixes.Step, err error) journal.Entry {
 	switch record := r.entry.Steps[i]; {
 	case record.Operation != "":
-		return r.end(Waiting, "Stopped waiting. Azure carries on with the change; to pick it up, run: "+r.self("history", "--resume"))
+		return r.end(journal.Waiting, "Stopped waiting. Azure carries on with the change; to pick it up, run: "+r.self("history", "--resume"))
 	case ctx.Err() != nil:
-		return r.end(Interrupted, "Stopped at: "+record.Summary+". To finish, run the fix again.")
-	case record.State == Sent:
-		return r.end(Failed, err.Error()+". The step may have taken effect; run aksdoctor again to see.")
-	case isRestart(step): // the steps before it are worth keeping
-		return r.end(Failed, err.Error()+". Restart AGIC with: "+record.Command)
+		return r.end(journal.Interrupted, "Stopped at: "+record.Summary+". To finish, run the fix again.")
+	case record.State == journal.Sent:
+		return r.end(journal.Failed, err.Error()+". The step may have taken effect; run aksdoctor again to see.")
+	case fixes.IsRestart(step): // the steps before it are worth keeping
+		return r.end(journal.Failed, err.Error()+". Restart AGIC with: "+record.Command)
 	}
-	return r.end(Failed, err.Error()+". "+r.rollBack(ctx, i))
+	return r.end(journal.Failed, err.Error()+". "+r.rollBack(ctx, i))
 }
 
 // rollBack reverses the steps before a rejected one, so that nothing is left half done.
 func (r *run) rollBack(ctx context.Context, rejected int) string {
 	for i := rejected - 1; i >= 0; i-- {
 		record := &r.entry.Steps[i]
-		if record.State != Done {
+		if record.State != journal.Done {
 			continue
 		}
 		step, err := record.Decode()
@@ -189,18 +192,18 @@ func (r *run) rollBack(ctx context.Context, rejected int) string {
 		if err != nil {
 			return "An earlier step stays (" + record.Summary + "); to take it back, run: " + r.self("undo", r.entry.ID)
 		}
-		record.State = Reversed
+		record.State = journal.Reversed
 	}
 	return "Nothing is left changed."
 }
 
 // reverseNow takes back a grant. Any other reversal is itself disruptive, and waits for a person's undo.
-func (r *run) reverseNow(ctx context.Context, step Step) error {
-	if _, isGrant := step.(*Grant); !isGrant {
+func (r *run) reverseNow(ctx context.Context, step fixes.Step) error {
+	if _, isGrant := step.(*fixes.Grant); !isGrant {
 		return errors.ErrUnsupported
 	}
-	reverse, _ := step.reverse()
-	if _, err := reverse.send(ctx, r.Clients); !errors.Is(err, errAlready) {
+	reverse, _ := step.Reverse()
+	if _, err := senderOf(reverse).send(ctx, r.Clients); !errors.Is(err, fixes.ErrAlready) {
 		return err
 	}
 	return nil
@@ -213,7 +216,7 @@ func (e *Executor) seconds(n int) time.Duration {
 // self is an aksdoctor command for the run's cluster.
 func (r *run) self(words ...string) string { return text.Self(r.entry.Cluster.Context, words...) }
 
-func (r *run) publish() Entry {
+func (r *run) publish() journal.Entry {
 	entry := r.entry
 	entry.Steps = slices.Clone(entry.Steps)
 	if r.Progress != nil {
@@ -228,7 +231,7 @@ func (r *run) say(message string) {
 }
 
 func (r *run) save() error {
-	if err := r.Journal.save(r.entry); err != nil {
+	if err := r.Journal.Save(r.entry); err != nil {
 		return err
 	}
 	r.publish()
@@ -236,21 +239,21 @@ func (r *run) save() error {
 }
 
 // show ends a run without touching the journal.
-func (r *run) show(outcome Outcome, message string) Entry {
+func (r *run) show(outcome journal.Outcome, message string) journal.Entry {
 	r.entry.Outcome, r.entry.Message, r.entry.Ended = outcome, text.Line(message), time.Now().UTC()
 	return r.publish()
 }
 
-func (r *run) refuse(err error) Entry {
+func (r *run) refuse(err error) journal.Entry {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		r.entry.Request = text.Block(refusal.Request)
 	}
-	return r.show(Refused, "Nothing was written: "+err.Error())
+	return r.show(journal.Refused, "Nothing was written: "+err.Error())
 }
 
-func (r *run) end(outcome Outcome, message string) Entry {
+func (r *run) end(outcome journal.Outcome, message string) journal.Entry {
 	r.entry.Outcome, r.entry.Message, r.entry.Ended = outcome, text.Line(message), time.Now().UTC()
-	if err := r.Journal.save(r.entry); err != nil {
+	if err := r.Journal.Save(r.entry); err != nil {
 		r.entry.Message += " " + err.Error()
 	}
 	return r.publish()

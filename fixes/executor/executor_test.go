@@ -1,4 +1,4 @@
-package fixes_test
+package executor_test
 
 import (
 	"bytes"
@@ -16,13 +16,12 @@ import (
 
 	"github.com/tidwall/sjson"
 
-	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/demo"
+	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/rbac"
-
-	"aksdoctor/internal/demo/demotest"
 )
 
 // bubble runs a test on a scenario in simulated time. intercept, if it answers, stands in for the world.
@@ -43,7 +42,7 @@ func bubble(t *testing.T, scenario string, test func(*testing.T, *demo.World, *d
 
 type interceptor = *func(*http.Request) *http.Response
 
-func expect(t *testing.T, entry fixes.Entry, outcome fixes.Outcome, words string) {
+func expect(t *testing.T, entry journal.Entry, outcome journal.Outcome, words string) {
 	t.Helper()
 	if entry.Outcome != outcome || !strings.Contains(entry.Message, words) {
 		t.Fatalf("ended as %s: %s\nwant %s: …%s…", entry.Outcome, entry.Message, outcome, words)
@@ -69,7 +68,7 @@ func TestUnknownClusterFieldsSurviveAnUpdate(t *testing.T) {
 			}
 			return nil
 		}
-		expect(t, demotest.FixFirst(t.Context(), t, d), fixes.Fixed, "")
+		expect(t, demotest.FixFirst(t.Context(), t, d), journal.Fixed, "")
 		want, _ := sjson.DeleteBytes(before, "properties.networkProfile.loadBalancerProfile.effectiveOutboundIPs")
 		want, _ = sjson.SetBytes(want, "properties.ingressProfile.webAppRouting.nginx.defaultIngressControllerType", "Internal")
 		if !bytes.Equal(sent, want) || !bytes.Contains(sent, []byte("futureProfile")) {
@@ -88,7 +87,7 @@ func TestARefusedUpdateLeavesNothingHalfDone(t *testing.T) {
 				}
 				return nil
 			}
-			expect(t, demotest.FixFirst(t.Context(), t, d), fixes.Failed, "Nothing is left changed")
+			expect(t, demotest.FixFirst(t.Context(), t, d), journal.Failed, "Nothing is left changed")
 			if len(world.Assignments) != assignments || len(world.Cluster.Network.LoadBalancer.Owned()) > 0 {
 				t.Errorf("after a %d, these stand: %v", status, world.Writes())
 			}
@@ -104,7 +103,7 @@ func TestAnUpdateKeepsAChangeMadeMeanwhile(t *testing.T) {
 			}
 			return nil
 		}
-		expect(t, demotest.FixFirst(t.Context(), t, d), fixes.Fixed, "")
+		expect(t, demotest.FixFirst(t.Context(), t, d), journal.Fixed, "")
 		if world.Cluster.Pools[1].Count != 7 {
 			t.Error("the other change was overwritten")
 		}
@@ -129,7 +128,7 @@ func TestPreflightWritesNothing(t *testing.T) {
 		bubble(t, c.scenario, func(t *testing.T, world *demo.World, d *doctor.Doctor, _ interceptor) {
 			c.hinder(world)
 			entry := demotest.FixFirst(t.Context(), t, d)
-			expect(t, entry, fixes.Refused, words)
+			expect(t, entry, journal.Refused, words)
 			if entries, _ := d.Executor.Journal.Entries(); len(world.Writes())+len(entries) > 0 || strings.Contains(entry.Message, "you lack") != strings.Contains(entry.Request, "az ") {
 				t.Errorf("%s: wrote %v, with request %q", words, world.Writes(), entry.Request)
 			}
@@ -141,12 +140,12 @@ func TestAPlanThatHasGrownRiskierIsRefused(t *testing.T) {
 	bubble(t, "pools-wiped", func(t *testing.T, world *demo.World, d *doctor.Doctor, _ interceptor) {
 		before := demotest.Examine(t, d)
 		world.Overwrite("10.50.0.4")
-		expect(t, d.Fix(t.Context(), before, before.Findings[0], before.Findings[0].Fix, doctor.Watcher{}), fixes.Refused, "has changed since the plan")
+		expect(t, d.Fix(t.Context(), before, before.Findings[0], before.Findings[0].Fix, doctor.Watcher{}), journal.Refused, "has changed since the plan")
 	})
 }
 
 func TestASlowGrantIsWaitedFor(t *testing.T) {
-	for delay, outcome := range map[time.Duration]fixes.Outcome{8 * time.Minute: fixes.Fixed, 2 * time.Hour: fixes.Unverified} {
+	for delay, outcome := range map[time.Duration]journal.Outcome{8 * time.Minute: journal.Fixed, 2 * time.Hour: journal.Unverified} {
 		bubble(t, "gateway-never-created", func(t *testing.T, world *demo.World, d *doctor.Doctor, _ interceptor) {
 			world.GrantDelay, world.Pace = delay, time.Second
 			entry := demotest.FixFirst(t.Context(), t, d)
@@ -162,12 +161,12 @@ func TestAnInterruptedUpdateIsPickedUp(t *testing.T) {
 	bubble(t, "public-controller", func(t *testing.T, world *demo.World, d *doctor.Doctor, _ interceptor) {
 		ctx, interrupt := context.WithCancel(t.Context())
 		time.AfterFunc(5*time.Second, interrupt)
-		expect(t, demotest.FixFirst(ctx, t, d), fixes.Waiting, "Azure carries on")
+		expect(t, demotest.FixFirst(ctx, t, d), journal.Waiting, "Azure carries on")
 		resumed, err := d.Executor.Resume(t.Context(), demotest.Examine(t, d).Identity(), nil)
 		if err != nil || len(resumed) != 1 || len(world.Writes()) != 1 {
 			t.Fatal(err, resumed, world.Writes())
 		}
-		expect(t, resumed[0], fixes.Applied, "")
+		expect(t, resumed[0], journal.Applied, "")
 	})
 }
 
@@ -176,13 +175,13 @@ func TestUndoBringsTheFaultBack(t *testing.T) {
 		bubble(t, scenario, func(t *testing.T, world *demo.World, d *doctor.Doctor, _ interceptor) {
 			others, pools := slices.Clone(world.Assignments), len(world.Cluster.Pools)
 			entry := demotest.FixFirst(t.Context(), t, d)
-			expect(t, entry, fixes.Fixed, "")
-			expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), fixes.Applied, "")
+			expect(t, entry, journal.Fixed, "")
+			expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), journal.Applied, "")
 			if !slices.Equal(world.Assignments, others) || len(world.Cluster.Pools) != pools || len(world.AGIC().Spec.Template.Spec.Tolerations) > 0 ||
 				world.Cluster.Ingress.AppRouting.Type() != arm.AnnotationControlled || len(world.Cluster.Network.LoadBalancer.Owned()) > 0 != (scenario == "service-pending") {
 				t.Errorf("%s: not as before, after %v", scenario, world.Writes())
 			}
-			expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), fixes.Refused, "undone already")
+			expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), journal.Refused, "undone already")
 		})
 	}
 }
@@ -196,7 +195,7 @@ func TestUndoLeavesAGrantThatSomeoneElseMade(t *testing.T) {
 			return nil
 		}
 		entry := demotest.FixFirst(t.Context(), t, d)
-		expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), fixes.Refused, "no step that can be undone")
+		expect(t, d.Executor.Undo(t.Context(), entry.Cluster, entry.ID, nil), journal.Refused, "no step that can be undone")
 	})
 }
 
@@ -213,11 +212,11 @@ func TestEachControllerTypeCanBePicked(t *testing.T) {
 }
 
 func TestADamagedEntryHidesNoOther(t *testing.T) {
-	journal := fixes.Journal{Dir: t.TempDir()}
-	if err := errors.Join(os.CopyFS(journal.Dir, os.DirFS("testdata/journal-v1/undone")), os.WriteFile(filepath.Join(journal.Dir, "torn.json"), []byte(`{"id":`), 0o600)); err != nil {
+	log := journal.Journal{Dir: t.TempDir()}
+	if err := errors.Join(os.CopyFS(log.Dir, os.DirFS("testdata/journal-v1/undone")), os.WriteFile(filepath.Join(log.Dir, "torn.json"), []byte(`{"id":`), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	if entries, err := journal.Entries(); len(entries) == 0 || err == nil || !strings.Contains(err.Error(), "torn.json") {
+	if entries, err := log.Entries(); len(entries) == 0 || err == nil || !strings.Contains(err.Error(), "torn.json") {
 		t.Errorf("%d entries, and %v", len(entries), err)
 	}
 }

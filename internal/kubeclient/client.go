@@ -1,5 +1,5 @@
-// Package kube talks to the Kubernetes API server through client-go.
-package kube
+// Package kubeclient talks to the Kubernetes API server through client-go.
+package kubeclient
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 
 	"github.com/go-logr/logr"
@@ -24,6 +25,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"aksdoctor/internal/httplog"
+	"aksdoctor/internal/kube"
 	"aksdoctor/internal/text"
 )
 
@@ -128,7 +130,7 @@ type Error struct {
 func (e *Error) Error() string { return e.words }
 func (e *Error) Unwrap() error { return e.cause }
 
-func (c *Client) explain(err error, verb string, ref Ref) error {
+func (c *Client) explain(err error, verb string, ref kube.Ref) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
@@ -149,4 +151,19 @@ func (c *Client) explain(err error, verb string, ref Ref) error {
 		words = fmt.Sprintf("could not %s %s: %s", verb, ref.Kind.Plural, text.Redact(err.Error()))
 	}
 	return &Error{err, words}
+}
+
+const retries = 2
+
+func (c *Client) request(method string, ref kube.Ref) *rest.Request {
+	prefix := path.Join("/apis", ref.Kind.Group, ref.Kind.Version)
+	if ref.Kind.Group == "" {
+		prefix = "/api/v1"
+	}
+	request := c.rest.Verb(method).AbsPath(prefix).NamespaceIfScoped(ref.Namespace, ref.Namespace != "").
+		Resource(ref.Kind.Plural).MaxRetries(retries)
+	if ref.Name != "" {
+		request = request.Name(ref.Name)
+	}
+	return request
 }

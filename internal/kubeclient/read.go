@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"aksdoctor/internal/kube"
 	"aksdoctor/internal/text"
 )
 
@@ -24,7 +25,7 @@ type Object[T any] interface {
 
 // Query is a collection and the part of it that is wanted.
 type Query struct {
-	Ref
+	kube.Ref
 	Labels, Fields string
 	// Keep, if set, sees each item's bytes first, so that most of a large list is never decoded.
 	Keep func(Item) bool
@@ -71,7 +72,7 @@ func decode[T any, P Object[T]](data []byte) (P, error) {
 }
 
 // Get reads one object.
-func Get[T any, P Object[T]](ctx context.Context, c *Client, ref Ref) (P, error) {
+func Get[T any, P Object[T]](ctx context.Context, c *Client, ref kube.Ref) (P, error) {
 	result := c.request(http.MethodGet, ref).SetHeader("Accept", runtime.ContentTypeProtobuf).Do(ctx)
 	body, _ := result.Raw()
 	if err := result.Error(); err != nil {
@@ -86,7 +87,7 @@ func Get[T any, P Object[T]](ctx context.Context, c *Client, ref Ref) (P, error)
 }
 
 // JSON reads an object or a collection with every field in it.
-func (c *Client) JSON(ctx context.Context, ref Ref) ([]byte, error) {
+func (c *Client) JSON(ctx context.Context, ref kube.Ref) ([]byte, error) {
 	result := c.request(http.MethodGet, ref).Do(ctx)
 	body, _ := result.Raw()
 	verb := "get"
@@ -97,7 +98,7 @@ func (c *Client) JSON(ctx context.Context, ref Ref) ([]byte, error) {
 }
 
 // ListCustom reads custom resources, which have no protobuf form. With no definition installed, they are not found.
-func ListCustom[T any](ctx context.Context, c *Client, ref Ref) ([]T, error) {
+func ListCustom[T any](ctx context.Context, c *Client, ref kube.Ref) ([]T, error) {
 	body, err := c.JSON(ctx, ref)
 	if err != nil {
 		return nil, err
@@ -110,7 +111,7 @@ func ListCustom[T any](ctx context.Context, c *Client, ref Ref) ([]T, error) {
 }
 
 // NamespacesWith lists the namespaces that have an object of that name. It asks for metadata only.
-func (c *Client) NamespacesWith(ctx context.Context, kind Kind, name string) ([]string, error) {
+func (c *Client) NamespacesWith(ctx context.Context, kind kube.Kind, name string) ([]string, error) {
 	body, err := c.request(http.MethodGet, kind.In("")).Param("resourceVersion", "0").
 		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").
 		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", name).String()).Do(ctx).Raw()
@@ -130,7 +131,7 @@ func (c *Client) NamespacesWith(ctx context.Context, kind Kind, name string) ([]
 const logLimit = 16 << 20
 
 // Log returns the last lines of a container's log, or of its previous run.
-func (c *Client) Log(ctx context.Context, pod Ref, container string, lines int, previous bool) ([]byte, error) {
+func (c *Client) Log(ctx context.Context, pod kube.Ref, container string, lines int, previous bool) ([]byte, error) {
 	body, err := c.request(http.MethodGet, pod).SubResource("log").Param("container", container).
 		Param("tailLines", strconv.Itoa(lines)).Param("previous", strconv.FormatBool(previous)).Stream(ctx)
 	pod.Kind.Plural += "/log"

@@ -1,4 +1,4 @@
-package fixes
+package executor
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/azure"
 )
 
@@ -20,17 +22,7 @@ type Observation struct {
 	StaysUnseen bool
 	// Remains names another root cause that now explains one of the symptoms, or is "".
 	Remains string
-	Restart Clearance
-}
-
-// Clearance is the guard's word on restarting AGIC now.
-type Clearance struct {
-	// Step is nil if AGIC has no pod.
-	Step *Restart
-	// Objection says why AGIC must not be restarted, or is "".
-	Objection string
-	// Repeatable says that the gateway was read, and that neither AGIC nor Azure is at work.
-	Repeatable bool
+	Restart fixes.Clearance
 }
 
 // In seconds. A grant is listed at once and works minutes later, and AGIC never retries a refused write.
@@ -44,8 +36,8 @@ const (
 // mostBlindLooks is how often a check that could not be made before the fix is tried afterwards.
 const mostBlindLooks = 3
 
-func (r *run) verify(ctx context.Context, plan *Plan) Entry {
-	restarts := slices.ContainsFunc(plan.Steps, isRestart)
+func (r *run) verify(ctx context.Context, plan *fixes.Plan) journal.Entry {
+	restarts := slices.ContainsFunc(plan.Steps, fixes.IsRestart)
 	gap, restarted := r.seconds(firstRestartAfter), time.Now()
 	left, blindLooks := "the first look at the result", 0
 	for pause := r.seconds(1) / 2; blindLooks < mostBlindLooks; pause = min(pause*3/2, r.seconds(longestPause)) {
@@ -71,9 +63,9 @@ func (r *run) verify(ctx context.Context, plan *Plan) Entry {
 				blindLooks++
 			}
 		case seen.Remains != "":
-			return r.end(Applied, "This cause is gone, but another still holds up the traffic: "+seen.Remains)
+			return r.end(journal.Applied, "This cause is gone, but another still holds up the traffic: "+seen.Remains)
 		default:
-			return r.end(Fixed, "The root cause and its symptoms are gone.")
+			return r.end(journal.Fixed, "The root cause and its symptoms are gone.")
 		}
 
 		left = strings.Join(seen.Left[:min(len(seen.Left), 2)], "; ")
@@ -85,15 +77,15 @@ func (r *run) verify(ctx context.Context, plan *Plan) Entry {
 			gap, restarted, pause = min(2*gap, r.seconds(longestRestartGap)), time.Now(), r.seconds(1)
 		}
 	}
-	return r.end(Unverified, "Applied, but not verified. Still open: "+left+". To look again, run: "+r.self("check"))
+	return r.end(journal.Unverified, "Applied, but not verified. Still open: "+left+". To look again, run: "+r.self("check"))
 }
 
 // restartAgain repeats the restart if the guard clears it, and reports whether it tried.
-func (r *run) restartAgain(ctx context.Context, clearance Clearance) bool {
+func (r *run) restartAgain(ctx context.Context, clearance fixes.Clearance) bool {
 	if clearance.Step == nil || clearance.Objection != "" || !clearance.Repeatable {
 		return false
 	}
-	r.entry.Steps = append(r.entry.Steps, newRecord(clearance.Step, r.entry.Cluster.Context))
+	r.entry.Steps = append(r.entry.Steps, journal.NewRecord(clearance.Step, r.entry.Cluster.Context))
 	if r.take(ctx, len(r.entry.Steps)-1, clearance.Step) != nil && ctx.Err() == nil {
 		r.say("Could not restart AGIC again; still waiting")
 	}

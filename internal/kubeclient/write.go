@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"context"
@@ -9,17 +9,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"aksdoctor/internal/kube"
 )
 
 // Patch sends a JSON merge patch. A resourceVersion in it makes the write conditional.
-func (c *Client) Patch(ctx context.Context, ref Ref, patch []byte) error {
+func (c *Client) Patch(ctx context.Context, ref kube.Ref, patch []byte) error {
 	err := c.request(http.MethodPatch, ref).SetHeader("Content-Type", string(types.MergePatchType)).
 		Param("fieldManager", "aksdoctor").Body(patch).Do(ctx).Error()
 	return c.explain(err, "patch", ref)
 }
 
 // Delete removes the object that has this UID, and never a successor of the same name.
-func (c *Client) Delete(ctx context.Context, ref Ref, uid types.UID) error {
+func (c *Client) Delete(ctx context.Context, ref kube.Ref, uid types.UID) error {
 	options, err := json.Marshal(metav1.NewPreconditionDeleteOptions(string(uid)))
 	if err != nil {
 		return err
@@ -29,7 +31,7 @@ func (c *Client) Delete(ctx context.Context, ref Ref, uid types.UID) error {
 }
 
 // Allowed asks whether the caller may use verb on ref. It changes nothing.
-func (c *Client) Allowed(ctx context.Context, verb string, ref Ref) (bool, error) {
+func (c *Client) Allowed(ctx context.Context, verb string, ref kube.Ref) (bool, error) {
 	var review authorizationv1.SelfSubjectAccessReview
 	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
 		Verb: verb, Group: ref.Kind.Group, Resource: ref.Kind.Plural, Namespace: ref.Namespace, Name: ref.Name}
@@ -37,7 +39,7 @@ func (c *Client) Allowed(ctx context.Context, verb string, ref Ref) (bool, error
 	if err != nil {
 		return false, err
 	}
-	reviews := AccessReviews.In("")
+	reviews := kube.AccessReviews.In("")
 	answer, err := c.request(http.MethodPost, reviews).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(question).Do(ctx).Raw()
 	if err == nil {
 		err = json.Unmarshal(answer, &review)

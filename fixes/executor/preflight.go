@@ -1,4 +1,4 @@
-package fixes
+package executor
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"aksdoctor/fixes"
+	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/rbac"
@@ -26,12 +28,12 @@ type Refusal struct {
 func (r *Refusal) Error() string { return r.Reason }
 
 // preflight asks whether the caller may take every step, and whether every target is at rest. It writes nothing.
-func (e *Executor) preflight(ctx context.Context, plan *Plan, cluster Cluster) error {
+func (e *Executor) preflight(ctx context.Context, plan *fixes.Plan, cluster journal.Cluster) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	var rights []right
 	for _, step := range plan.Steps {
-		rights = append(rights, step.rights()...)
+		rights = append(rights, senderOf(step).rights()...)
 	}
 	lacks, failures := make([]string, len(rights)), make([]error, len(rights))
 	var group sync.WaitGroup
@@ -48,7 +50,7 @@ func (e *Executor) preflight(ctx context.Context, plan *Plan, cluster Cluster) e
 		return &Refusal{Reason: err.Error()}
 	}
 	for _, step := range plan.Steps {
-		if err := step.ready(ctx, e.Clients); err != nil && !errors.Is(err, errAlready) {
+		if err := senderOf(step).ready(ctx, e.Clients); err != nil && !errors.Is(err, fixes.ErrAlready) {
 			return &Refusal{Reason: err.Error()}
 		}
 	}

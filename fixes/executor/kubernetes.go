@@ -1,0 +1,83 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tidwall/gjson"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"aksdoctor/fixes"
+	"aksdoctor/internal/azure"
+)
+
+func (p patchStep) rights() []right { return []right{{action: "patch", object: p.Object}} }
+
+func (p patchStep) ready(ctx context.Context, c Clients) error {
+	_, err := p.read(ctx, c)
+	return err
+}
+
+func (p patchStep) read(ctx context.Context, c Clients) (version string, err error) {
+	object, err := c.Kube.JSON(ctx, p.Object)
+	if err != nil {
+		return "", err
+	}
+	if gjson.GetBytes(object, "metadata.uid").String() != string(p.UID) {
+		return "", fixes.MovedError{What: p.Object.String()}
+	}
+	return gjson.GetBytes(object, "metadata.resourceVersion").String(), p.Edits.Check(object, false)
+}
+
+// attempts is how often a conditional write is tried while only other fields keep changing.
+const attempts = 3
+
+func (p patchStep) send(ctx context.Context, c Clients) (_ azure.Operation, err error) {
+	for range attempts {
+		var version string
+		if version, err = p.read(ctx, c); err != nil {
+			return "", unsent(err)
+		}
+		conditional := append(slices.Clone(p.Edits), fixes.Edit{Path: []string{"metadata", "resourceVersion"}, To: fixes.Value(version)})
+		if err = c.Kube.Patch(ctx, p.Object, conditional.MergePatch()); !apierrors.IsConflict(err) {
+			break
+		}
+	}
+	return "", err
+}
+
+func deleteObject(ctx context.Context, c Clients, i fixes.Identified) error {
+	err := c.Kube.Delete(ctx, i.Object, i.UID)
+	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) || apierrors.IsConflict(err) {
+		return fixes.ErrAlready
+	}
+	return err
+}
+
+func (r restartStep) rights() []right {
+	var rights []right
+	for _, pod := range r.Pods {
+		rights = append(rights, right{action: "delete", object: pod.Object})
+	}
+	return rights
+}
+
+func (r restartStep) send(ctx context.Context, c Clients) (azure.Operation, error) {
+	outcome := fixes.ErrAlready
+	for _, pod := range r.Pods {
+		switch err := deleteObject(ctx, c, pod); {
+		case err == nil:
+			outcome = nil
+		case !errors.Is(err, fixes.ErrAlready):
+			return "", err
+		}
+	}
+	return "", outcome
+}
+
+func (d deleteStep) rights() []right { return []right{{action: "delete", object: d.Object}} }
+
+func (d deleteStep) send(ctx context.Context, c Clients) (azure.Operation, error) {
+	return "", deleteObject(ctx, c, d.Identified)
+}
