@@ -3,70 +3,62 @@ package checks
 import (
 	"slices"
 
-	"aksdoctor/internal/text"
-
-	"aksdoctor/internal/agic"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
 )
 
-// effect is a consequence that one finding brings about and another shows. Checks name effects, never each other.
-type effect struct{ kind, subject string }
+// Effect is a consequence that one finding brings about and another shows. Checks name effects, never each other.
+type Effect struct {
+	What    string
+	Door    *traffic.Door
+	Service snapshot.Key
+}
 
+// The effects on the whole cluster.
 var (
-	clusterStopped = effect{kind: "the cluster is stopped"}
-	clusterFails   = effect{kind: "AKS cannot update the cluster"}
-	balancerDenied = effect{kind: "the cluster may not write its load balancer"}
-	balancerBroken = effect{kind: "the load balancer refers to a bad IP"}
-	routesDenied   = effect{kind: "the cluster may not write pod routes"}
-	vaultDenied    = effect{kind: "app routing may not fetch certificates"}
-	wantedIPBad    = effect{kind: "the wanted outbound IP cannot be used"}
+	ClusterStopped = Effect{What: "the cluster is stopped"}
+	ClusterFails   = Effect{What: "AKS cannot update the cluster"}
+	BalancerDenied = Effect{What: "the cluster may not write its load balancer"}
+	BalancerBroken = Effect{What: "the load balancer refers to a bad IP"}
+	RoutesDenied   = Effect{What: "the cluster may not write pod routes"}
+	VaultDenied    = Effect{What: "app routing may not fetch certificates"}
+	WantedIPBad    = Effect{What: "the wanted outbound IP cannot be used"}
 )
 
-func cannotStart(s *agic.Site) effect { return effect{"AGIC cannot start", s.Key.String()} }
-func notSyncing(s *agic.Site) effect {
-	return effect{"changes do not reach the gateway", s.Key.String()}
-}
-func frozen(s *agic.Site) effect    { return effect{"a restart would be refused again", s.Key.String()} }
-func contested(s *agic.Site) effect { return effect{"the gateway has two writers", s.Key.String()} }
-func gatewayFails(s *agic.Site) effect {
-	return effect{"the gateway cannot be provisioned", s.Key.String()}
+// NotSyncing is for a door that changes do not reach.
+func NotSyncing(door *traffic.Door) Effect {
+	return Effect{What: "changes do not reach the door", Door: door}
 }
 
-// refusesAll is for a gateway that takes no write, whatever Azure's words for that are.
-func refusesAll(s *agic.Site) effect { return effect{"the gateway takes no write", s.Key.String()} }
+// ProxiesDown is for a door that has no ready proxy.
+func ProxiesDown(door *traffic.Door) Effect { return Effect{What: "no proxy is ready", Door: door} }
 
-func refused(s *agic.Site, why refusal) effect {
-	return effect{"Azure refuses AGIC: " + string(why), s.Key.String()}
+// NoAddress is for a LoadBalancer Service that Azure cannot give an address.
+func NoAddress(service snapshot.Key) Effect {
+	return Effect{What: "the Service gets no address", Service: service}
 }
 
-// refuses lists what follows when Azure refuses AGIC's writes for a reason.
-func refuses(s *agic.Site, why refusal) []effect {
-	return []effect{refused(s, why), refused(s, anyRefusal), notSyncing(s)}
+// Unreachable is for a Service whose pods a door's requests do not get through to.
+func Unreachable(door *traffic.Door, service snapshot.Key) Effect {
+	return Effect{"requests do not reach the pods", door, service}
 }
 
-// halts lists what follows from a fault that stops AGIC as it starts, however often it is restarted.
-func halts(s *agic.Site) []effect { return []effect{cannotStart(s), notSyncing(s), frozen(s)} }
+// HoldsUp reports whether the finding keeps changes from reaching its door.
+func (f *Finding) HoldsUp() bool { return slices.Contains(f.Causes, NotSyncing(f.Door)) }
 
-func noAddress(service snapshot.Key) effect {
-	return effect{"the Service gets no address", service.String()}
-}
-
-func unreachable(s *agic.Site, service snapshot.Key) effect {
-	return effect{"the gateway cannot reach the pods", s.Key.String() + " " + service.String()}
-}
-
-// tellHostsApart moves the hosts of a finding that only stops AGIC to HeldUp, and gives a root its symptoms' hosts.
+// tellHostsApart moves the hosts of a finding that only holds up changes to HeldUp, and gives a root its symptoms' hosts.
 func tellHostsApart(findings []*Finding) {
 	byID := map[string]*Finding{}
 	for _, f := range findings {
-		serving := f.Site != nil && f.Site.Gateway.OK() && !f.Site.Gateway.Value.Stopped()
 		byID[f.ID] = f
-		if serving && slices.Contains(f.causes, notSyncing(f.Site)) && len(f.Ports) == 0 {
-			f.Hosts, f.HeldUp = nil, text.Set(f.Hosts)
+		if f.HoldsUp() && f.Door.Live != nil && f.Door.Down == "" && len(f.Ports) == 0 {
+			f.Hosts, f.HeldUp, f.Stage = nil, text.Set(f.Hosts), traffic.AtSync
 		}
 	}
 	for _, f := range findings {
-		if root := byID[f.CausedBy]; root != nil && f.Loud() {
+		if root := byID[f.CausedBy]; root != nil && f.IsWarningOrError() {
 			root.Hosts = append(root.Hosts, f.Hosts...)
 		}
 	}
@@ -75,30 +67,28 @@ func tellHostsApart(findings []*Finding) {
 	}
 }
 
-// awaitAGIC turns what AGIC is about to mend into a note, while its pod is on its way and nothing else holds it up.
-func awaitAGIC(findings []*Finding) {
-	coming, held := map[effect]bool{}, map[effect]bool{}
-	for _, f := range findings {
-		if f.Site != nil && slices.Contains(f.causes, notSyncing(f.Site)) {
-			e := notSyncing(f.Site)
-			coming[e], held[e] = coming[e] || f.Pending, held[e] || f.Loud()
-		}
+// awaitController turns what a controller is about to mend into a note, while it is on its way and nothing else holds it up.
+func awaitController(findings []*Finding) {
+	coming, held := map[*traffic.Door]bool{}, map[*traffic.Door]bool{}
+	for _, f := range lists.Where(findings, (*Finding).HoldsUp) {
+		coming[f.Door], held[f.Door] = coming[f.Door] || f.Pending, held[f.Door] || f.IsWarningOrError()
 	}
 	for _, f := range findings {
-		if f.Site != nil && f.Loud() && !f.isOutage && coming[notSyncing(f.Site)] && !held[notSyncing(f.Site)] && slices.Contains(f.because, notSyncing(f.Site)) {
-			*f = f.pending(f.Summary + ", until AGIC has started")
+		canWait := f.IsWarningOrError() && !f.IsOutage && slices.Contains(f.Because, NotSyncing(f.Door))
+		if canWait && coming[f.Door] && !held[f.Door] {
+			*f = f.AsPending(f.Summary + ", until " + f.Door.Controller + " has started")
 		}
 	}
 }
 
-// link points each symptom at its root cause, and returns the loud findings by the effects that they have.
+// link points each symptom at its root cause, and returns the errors and warnings by the effects that they have.
 // A root is as severe as its worst symptom, and only a root keeps its fix.
-func link(findings []*Finding) map[effect][]*Finding {
-	awaitAGIC(findings)
-	causes := map[effect][]*Finding{}
+func link(findings []*Finding) map[Effect][]*Finding {
+	awaitController(findings)
+	causes := map[Effect][]*Finding{}
 	for _, f := range findings {
-		if f.Loud() {
-			for _, e := range f.causes {
+		if f.IsWarningOrError() {
+			for _, e := range f.Causes {
 				causes[e] = append(causes[e], f)
 			}
 		}
@@ -111,7 +101,7 @@ func link(findings []*Finding) map[effect][]*Finding {
 		return f
 	}
 	for _, f := range findings {
-		for _, e := range f.because {
+		for _, e := range f.Because {
 			if i := slices.IndexFunc(causes[e], func(cause *Finding) bool { return root(cause) != f }); i >= 0 {
 				parents[f] = causes[e][i]
 				break

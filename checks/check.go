@@ -1,22 +1,22 @@
 // Package checks turns a snapshot into findings. Nothing here reads the network or the clock.
+//
+// This package is the driver. The checks themselves are in the folders beneath it, by subject.
 package checks
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-
-	"aksdoctor/fixes"
-	"aksdoctor/internal/agic"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/snapshot"
-	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
 )
 
-// Check is one kind of fault: a name, a manual page and a function.
+// Check is one kind of fault: a name, a manual page, and what it judges.
 type Check struct {
 	Doc
-	Run func(*Pass)
+	parts []Part
 }
+
+// New returns a check.
+func New(doc Doc, parts ...Part) *Check { return &Check{doc, parts} }
 
 // Doc is what `aksdoctor explain` and the check reference say about a check.
 type Doc struct {
@@ -32,89 +32,49 @@ type Hop string
 
 // The hops.
 const (
-	Network Hop = "Network"
-	Gateway Hop = "Gateway"
-	AGIC    Hop = "AGIC"
-	Ingress Hop = "Ingress"
-	Service Hop = "Service"
-	Pods    Hop = "Pods"
-	Egress  Hop = "Egress"
-	Cluster Hop = "Cluster"
+	Network    Hop = "Network"
+	AppGateway Hop = "Gateway"
+	AGIC       Hop = "AGIC"
+	Balancer   Hop = "Balancer"
+	Proxy      Hop = "Proxy"
+	Ingress    Hop = "Ingress"
+	Service    Hop = "Service"
+	Pods       Hop = "Pods"
+	Egress     Hop = "Egress"
+	Cluster    Hop = "Cluster"
 )
-
-// Status is how a check ended.
-type Status string
-
-// The statuses.
-const (
-	Passed  Status = "passed"
-	Failed  Status = "failed"
-	Skipped Status = "skipped"
-	Unknown Status = "unknown"
-	// UnderWay is for a check that has found only what Azure or a controller is at work on.
-	UnderWay Status = "pending"
-)
-
-// Outcome is a check's status. Reason says what could not be read, which a failed check can have too.
-type Outcome struct {
-	Doc
-	Status Status
-	Reason string
-}
-
-// NewOutcome derives a status from what a check saw.
-func NewOutcome(doc Doc, applies bool, findings []*Finding, unknown []string) Outcome {
-	const mostReasons = 3
-	reasons := text.Set(unknown)
-	outcome := Outcome{Doc: doc, Status: Skipped, Reason: text.Line(strings.Join(reasons[:min(len(reasons), mostReasons)], "; "))}
-	if len(reasons) > mostReasons {
-		outcome.Reason += fmt.Sprintf("; and %d more", len(reasons)-mostReasons)
-	}
-	switch {
-	case slices.ContainsFunc(findings, (*Finding).Loud):
-		outcome.Status = Failed
-	case len(reasons) > 0:
-		outcome.Status = Unknown
-	case slices.ContainsFunc(findings, func(f *Finding) bool { return f.Pending }):
-		outcome.Status = UnderWay
-	case applies || len(findings) > 0:
-		outcome.Status = Passed
-	}
-	return outcome
-}
 
 // Result is every check's outcome, and the findings with root causes first.
 type Result struct {
+	Snapshot *snapshot.Snapshot
+	Model    *traffic.Model
 	Outcomes []Outcome
 	Findings []*Finding
-	Sites    []*agic.Site
-
-	guard guard
+	// Gaps are the places on the traffic path that could not be judged.
+	Gaps []Gap
+	// Causes holds the errors and warnings by the effects that they have.
+	Causes map[Effect][]*Finding
 }
 
-// Run makes every check, folds symptoms under their root causes, and guards the fixes.
-func Run(s *snapshot.Snapshot) Result {
-	shared := newFacts(s)
-	result := Result{Sites: shared.all}
+// Run makes the checks, and folds symptoms under their root causes.
+func Run(s *snapshot.Snapshot, model *traffic.Model, checks []*Check) *Result {
+	result := &Result{Snapshot: s, Model: model}
+	common := Pass{Snapshot: s, Model: model, Network: network.New(s), derived: map[any]derived{}}
 	var passes []*Pass
-	for _, check := range All {
-		pass := &Pass{facts: shared, doc: check.Doc}
-		check.Run(pass)
-		passes, result.Findings = append(passes, pass), append(result.Findings, pass.findings...)
+	for _, check := range checks {
+		pass := new(common)
+		pass.doc = check.Doc
+		for _, part := range check.parts {
+			part(pass)
+		}
+		passes = append(passes, pass)
+		result.Findings, result.Gaps = append(result.Findings, pass.findings...), append(result.Gaps, pass.gaps...)
 	}
-	result.guard = guard{shared, link(result.Findings)}
+	result.Causes = link(result.Findings)
 	for _, pass := range passes {
-		result.Outcomes = append(result.Outcomes, NewOutcome(pass.doc, pass.applies, pass.findings, pass.reasons))
+		result.Outcomes = append(result.Outcomes, pass.outcome())
 	}
 	tellHostsApart(result.Findings)
-	for _, finding := range result.Findings {
-		result.guard.review(finding)
-		if finding.Fix != nil {
-			for _, plan := range append([]*fixes.Plan{finding.Fix}, finding.Fix.Choices...) {
-				plan.Context = s.Context
-			}
-		}
-	}
 	Sort(result.Findings)
 	return result
 }

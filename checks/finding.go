@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"aksdoctor/fixes"
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/kube"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
 )
 
 // Severity is how much a finding matters.
@@ -28,7 +28,8 @@ const (
 // Rank orders severities, the worst highest.
 func (s Severity) Rank() int { return slices.Index([]Severity{Info, Warning, Error}, s) }
 
-func errorIf(now bool) Severity {
+// ErrorIf is an error for what fails now, and otherwise a warning.
+func ErrorIf(now bool) Severity {
 	if now {
 		return Error
 	}
@@ -56,18 +57,24 @@ type Finding struct {
 	CausedBy string
 	// Pending says that Azure or a controller is at work, so that the finding may go by itself.
 	Pending bool
-	// Site is the AGIC that the finding is about. Its fix, if it has one, lets that AGIC write.
-	Site *agic.Site
-	// Services and Ports narrow the requests that the finding touches. None means any.
-	Services []snapshot.Key
-	Ports    []int32
-	Source   *Source
+	Source  *Source
 
-	causes, because []effect
-	// claims is the Ingresses that its fix hands to AGIC.
-	claims []*snapshot.Ingress
-	// isOutage says that requests fail now, so that the finding is never played down as under way.
-	isOutage bool
+	// Stage and Door place the finding in the traffic model. With no door, it concerns any.
+	// The fix of a finding about an Application Gateway lets AGIC write.
+	Stage traffic.Stage
+	Door  *traffic.Door
+	// These narrow the requests that it touches: by LoadBalancer Service, backend, the backend's port and the listener's.
+	Balancer    snapshot.Key
+	Services    []snapshot.Key
+	BackendPort string
+	Ports       []int32
+
+	// Causes is the effects that it has, and Because those that would explain it.
+	Causes, Because []Effect
+	// Claims is the Ingresses that its fix hands to AGIC.
+	Claims []*snapshot.Ingress
+	// IsOutage says that requests fail now, so that the finding is never played down as under way.
+	IsOutage bool
 }
 
 // Source is the place of a finding in Terraform, and the change that mends it.
@@ -89,32 +96,34 @@ type Subject struct {
 	Ignores string
 }
 
-func onAzure(id arm.ID) Subject { return Subject{Resource: string(id)} }
+// OnAzure is an Azure resource as a subject.
+func OnAzure(id arm.ID) Subject { return Subject{Resource: string(id)} }
 
-func on(kind kube.Kind, object snapshot.Meta) Subject {
+// On is a Kubernetes object as a subject.
+func On(kind kube.Kind, object snapshot.Meta) Subject {
 	return Subject{kind.Named(object.Namespace, object.Name).String(), object.Namespace, object.Annotations[snapshot.IgnoreAnnotation]}
 }
 
-func onIngress(ingress *snapshot.Ingress) Subject { return on(kube.Ingresses, ingress.Meta) }
+// OnIngress is an Ingress as a subject.
+func OnIngress(ingress *snapshot.Ingress) Subject { return On(kube.Ingresses, ingress.Meta) }
 
-func onAGIC(site *agic.Site) Subject {
-	meta := snapshot.Meta{Key: site.Key}
-	if site.Deployment.OK() {
-		meta = site.Deployment.Value.Meta
-	}
-	subject := on(kube.Deployments, meta)
-	subject.Namespace = ""
-	return subject
+// OnSource is the object that a part of the model came from.
+func OnSource(source traffic.Source) Subject { return On(source.Kind, *source.Meta) }
+
+// ForAll widens a subject that serves every namespace, so that -n does not hide it.
+func (s Subject) ForAll() Subject {
+	s.Namespace = ""
+	return s
 }
 
-// Loud reports whether the finding is an error or a warning.
-func (f *Finding) Loud() bool { return f.Severity != Info }
+// IsWarningOrError reports whether the finding is an error or a warning.
+func (f *Finding) IsWarningOrError() bool { return f.Severity != Info }
 
 // Seal gives a finding its check and its stable ID, and makes its text inert.
 func (f *Finding) Seal(doc Doc) *Finding {
 	identity := []string{doc.ID, strings.ToLower(f.Resource), f.Detail}
-	if f.Site != nil {
-		identity = append(identity, f.Site.Key.String())
+	if f.Door != nil && f.Door.Kind == traffic.AppGateway { // two AGICs can share a subject
+		identity = append(identity, f.Door.ID)
 	}
 	sum := sha256.Sum256([]byte(strings.Join(identity, "\x00")))
 	f.ID, f.Check, f.Hop = fmt.Sprintf("%x", sum[:5]), doc.ID, doc.Hop
@@ -124,8 +133,8 @@ func (f *Finding) Seal(doc Doc) *Finding {
 	return f
 }
 
-// pending turns a finding into a note that something is under way.
-func (f Finding) pending(summary string) Finding {
+// AsPending turns a finding into a note that something is under way.
+func (f Finding) AsPending(summary string) Finding {
 	f.Severity, f.Pending, f.Summary, f.Fix, f.Advice = Info, true, summary, nil, ""
 	return f
 }
@@ -135,34 +144,4 @@ func Sort(findings []*Finding) {
 	slices.SortStableFunc(findings, func(a, b *Finding) int {
 		return cmp.Or(cmp.Compare(min(len(a.CausedBy), 1), min(len(b.CausedBy), 1)), cmp.Compare(b.Severity.Rank(), a.Severity.Rank()))
 	})
-}
-
-// quoted is a line of evidence that is left out when there is nothing to quote.
-func quoted(label, words string) string {
-	if words == "" {
-		return ""
-	}
-	return label + ": " + words
-}
-
-// mostNamed bounds a list in a sentence, and mostLines a list of evidence.
-const mostNamed, mostLines = 4, 20
-
-func brief(items []string) string { return text.List(items, mostNamed) }
-
-// distinct leaves out empty and repeated lines, and keeps the order.
-func distinct(lines []string) []string {
-	seen := map[string]bool{"": true}
-	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
-		repeated := seen[line]
-		seen[line] = true
-		return repeated
-	})
-}
-
-func capped(lines []string) []string {
-	if len(lines) <= mostLines {
-		return lines
-	}
-	return append(lines[:mostLines:mostLines], fmt.Sprintf("and %d more", len(lines)-mostLines))
 }

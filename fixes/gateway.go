@@ -10,17 +10,17 @@ import (
 
 // Start starts a stopped gateway.
 type Start struct {
-	Gateway arm.ID `json:"gateway"`
+	AppGateway arm.ID `json:"gateway"`
 }
 
 // Summary implements Step.
-func (s *Start) Summary() string { return "Start " + s.Gateway.Label() }
+func (s *Start) Summary() string { return "Start " + s.AppGateway.Label() }
 
 // Command implements Step.
 func (s *Start) Command(string) string { return s.az("start") }
 
 func (s *Start) az(verb string) string {
-	return text.Command("az", "network", "application-gateway", verb, "--ids", string(s.Gateway))
+	return text.Command("az", "network", "application-gateway", verb, "--ids", string(s.AppGateway))
 }
 
 // Kind implements Step.

@@ -3,7 +3,9 @@ package fixes
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
@@ -57,14 +59,28 @@ func annotation(object snapshot.Meta, key, to string) Edit {
 
 // Annotate plans to set an annotation on a Service or an Ingress.
 func Annotate(kind kube.Kind, object snapshot.Meta, key, to string) *Plan {
-	plan := patch(fmt.Sprintf("Set %s to %s on %s", key, to, kind.Named(object.Namespace, object.Name)), kind, object, annotation(object, key, to))
-	plan.Lasting.Helm = AnnotationYAML(key, to)
+	return AnnotateAll(kind, object, map[string]string{key: to})
+}
+
+// AnnotateAll plans to set several annotations in one write.
+func AnnotateAll(kind kube.Kind, object snapshot.Meta, values map[string]string) *Plan {
+	var edits []Edit
+	var words []string
+	manifest := annotationsHead
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		edits, words = append(edits, annotation(object, key, values[key])), append(words, key+" to "+values[key])
+		manifest += strings.TrimPrefix(AnnotationYAML(key, values[key]), annotationsHead)
+	}
+	plan := patch(fmt.Sprintf("Set %s on %s", text.List(words, 1), kind.Named(object.Namespace, object.Name)), kind, object, edits...)
+	plan.Lasting.Helm = manifest
 	return plan
 }
 
+const annotationsHead = "metadata:\n  annotations:\n"
+
 // AnnotationYAML is an annotation as it stands in a manifest.
 func AnnotationYAML(key, to string) string {
-	return fmt.Sprintf("metadata:\n  annotations:\n    %s: %s\n", text.Line(key), Value(text.Line(to)))
+	return annotationsHead + fmt.Sprintf("    %s: %s\n", text.Line(key), Value(text.Line(to)))
 }
 
 // SetClassName plans to set an Ingress's class by its field, and to remove the annotation that would win over it.

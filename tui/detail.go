@@ -106,9 +106,9 @@ func (m *model) findingPage(p *report.Page, f *checks.Finding) {
 			wide(p, "", "There is no change to make in your source.")
 		}
 	case logTab:
-		lines := agicLog(f, root)
+		lines := controllerLog(f, root)
 		slices.Reverse(lines)
-		wide(p, strings.Join(lines, "\n"), "There is no AGIC log for this finding.")
+		wide(p, strings.Join(lines, "\n"), "There is no controller log for this finding.")
 	}
 }
 
@@ -120,10 +120,10 @@ func wide(p *report.Page, code, otherwise string) {
 	p.Line("", code)
 }
 
-func agicLog(findings ...*checks.Finding) []string {
+func controllerLog(findings ...*checks.Finding) []string {
 	for _, f := range findings {
-		if f.Site != nil && f.Site.Deployment.OK() {
-			return text.Lines(f.Site.Deployment.Value.Log.Value)
+		if f.Door != nil {
+			return text.Lines(f.Door.Log)
 		}
 	}
 	return nil
@@ -145,7 +145,7 @@ func (m *model) planPage(p *report.Page, f, root *checks.Finding, fix *report.Fi
 		p.Field("No fix", text.Line(root.Withheld))
 	case root.Snippet != "":
 		p.Field("Fix", "by hand · "+report.Bold.Render("press c")+" to copy the text below")
-	case root.Loud():
+	case root.IsWarningOrError():
 		p.Field("Fix", "by hand")
 	}
 	p.Field("Advice", root.Advice)
@@ -180,7 +180,7 @@ func (m *model) clip() (what, clipped string) {
 	root, fix := m.feed.root(r.finding), m.shownFix(r.finding)
 	switch sources := fix.Sources(); {
 	case m.detail.tab == logTab:
-		return "the log", strings.Join(agicLog(r.finding, root), "\n")
+		return "the log", strings.Join(controllerLog(r.finding, root), "\n")
 	case m.detail.tab == sourceTab && len(sources) > 0:
 		return "the " + sources[0].Name + " change", sources[0].Code
 	case len(fix.Commands) > 0:

@@ -159,13 +159,13 @@ func (f *feed) compare(before map[string]*checks.Finding) {
 	for _, outcome := range f.Outcomes {
 		blind[outcome.ID] = outcome.Reason != ""
 	}
-	loud := func(id string) bool { return f.byID[id] != nil && f.byID[id].Loud() }
+	loud := func(id string) bool { return f.byID[id] != nil && f.byID[id].IsWarningOrError() }
 	if f.followed == nil {
 		f.followed = map[string]bool{}
 	}
 	for _, old := range f.whole.Findings {
 		f.followed[old.ID] = f.followed[old.ID] || old.CausedBy != ""
-		if !loud(old.ID) && !blind[old.Check] && old.Loud() && !f.followed[old.ID] {
+		if !loud(old.ID) && !blind[old.Check] && old.IsWarningOrError() && !f.followed[old.ID] {
 			f.resolved = append(f.resolved, old)
 		}
 	}

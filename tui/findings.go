@@ -6,11 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"aksdoctor/fixes"
-
 	tea "charm.land/bubbletea/v2"
 
 	"aksdoctor/checks"
+	"aksdoctor/fixes"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -38,9 +37,10 @@ func (m *model) findingRows() []row {
 		}
 		byStatus[outcome.Status] = append(byStatus[outcome.Status], outcome)
 	}
-	if !slices.ContainsFunc(f.Findings, func(f *checks.Finding) bool { return f.Loud() || f.Pending }) && len(byStatus[checks.Unknown]) == 0 {
+	if !slices.ContainsFunc(f.Findings, func(f *checks.Finding) bool { return f.IsWarningOrError() || f.Pending }) && len(byStatus[checks.Unknown]) == 0 {
 		rows = slices.Insert(rows, 0, row{key: "healthy", text: report.Good + " Nothing is wrong", title: "Nothing is wrong", page: func(p *report.Page) {
 			p.Line("", "Every check that applies was made, and none found an error or a warning.")
+			p.Line("", f.Coverage().Line+".")
 			p.Line("", "Press 2 for the routes, or t to trace a URL.")
 		}})
 	}
@@ -87,7 +87,7 @@ func (m *model) urlOf(f *checks.Finding) string {
 		return f.HeldUp[0]
 	}
 	for _, service := range m.feed.LoadBalancers.Value {
-		if slices.Contains(f.Services, service.Key) {
+		if f.Balancer == service.Key || slices.Contains(f.Services, service.Key) {
 			return serviceURL(service)
 		}
 	}

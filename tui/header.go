@@ -10,8 +10,10 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/internal/doctor"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
 )
 
 func (m *model) header() string {
@@ -62,7 +64,7 @@ func (m *model) freshness() string {
 var underWay = report.Blue.Render("…")
 
 func markOf(finding *checks.Finding) string {
-	if finding.Pending && !finding.Loud() {
+	if finding.Pending && !finding.IsWarningOrError() {
 		return underWay
 	}
 	return report.Mark(finding.Severity)
@@ -90,7 +92,27 @@ func hopMarks(d *doctor.Diagnosis) map[checks.Hop]string {
 	return marks
 }
 
-// strip is the traffic path, with each hop's state.
+// inboundHops lists the hops that this cluster's doors have, and any other that has something to say.
+func (m *model) inboundHops() []checks.Hop {
+	hopsOf := map[traffic.Kind][]checks.Hop{
+		traffic.AppGateway: {checks.AppGateway, checks.AGIC, checks.Ingress},
+		traffic.Proxy:      {checks.Balancer, checks.Proxy, checks.Ingress},
+		traffic.Balancer:   {checks.Balancer},
+	}
+	present := []checks.Hop{checks.Network, checks.Service, checks.Pods}
+	if m.feed.Diagnosis != nil {
+		for _, door := range m.feed.All.Model.Doors {
+			present = append(present, hopsOf[door.Kind]...)
+		}
+	}
+	order := []checks.Hop{checks.Network, checks.AppGateway, checks.AGIC, checks.Balancer, checks.Proxy, checks.Ingress, checks.Service, checks.Pods}
+	return lists.Where(order, func(hop checks.Hop) bool {
+		mark := m.feed.hops[hop]
+		return slices.Contains(present, hop) || mark == report.Bad || mark == report.Warn || hop == checks.Ingress && mark == report.Unsure
+	})
+}
+
+// strip is the traffic path, with each hop's state, in the widest form that fits.
 func (m *model) strip() string {
 	hop := func(h checks.Hop) string {
 		mark := cmp.Or(m.feed.hops[h], report.Idle)
@@ -100,17 +122,14 @@ func (m *model) strip() string {
 		return mark + " " + string(h)
 	}
 	var inbound []string
-	for _, h := range []checks.Hop{checks.Network, checks.Gateway, checks.AGIC, checks.Ingress, checks.Service, checks.Pods} {
+	for _, h := range m.inboundHops() {
 		inbound = append(inbound, hop(h))
 	}
-	link, rest := report.Faint.Render(" ─ "), hop(checks.Egress)+" "
-	switch {
-	case m.width >= 104:
-		inbound, rest = slices.Insert(inbound, 0, "Internet"), hop(checks.Cluster)+"   "+rest
-	case m.width >= 80:
-		link, rest = report.Faint.Render("─"), hop(checks.Cluster)+"  "+rest
-	default:
-		link, rest = " ", ""
+	wide, tight, rest := report.Faint.Render(" ─ "), report.Faint.Render("─"), hop(checks.Cluster)+"  "+hop(checks.Egress)+" "
+	for _, path := range []string{" Internet" + wide + strings.Join(inbound, wide), " " + strings.Join(inbound, tight)} {
+		if room := m.width - ansi.StringWidth(rest); ansi.StringWidth(path) < room {
+			return pad(path, room) + rest
+		}
 	}
-	return pad(" "+strings.Join(inbound, link), m.width-ansi.StringWidth(rest)) + rest
+	return pad(" "+strings.Join(inbound, " "), m.width)
 }

@@ -6,16 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"aksdoctor/internal/text"
-
+	"charm.land/bubbles/v2/help"
+	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
 
 	"aksdoctor/internal/report"
-
-	"charm.land/bubbles/v2/help"
-	"charm.land/bubbles/v2/key"
+	"aksdoctor/internal/text"
 )
 
 const (
@@ -122,7 +120,7 @@ func (m *model) listPane() []string {
 	var note string
 	switch m.view {
 	case routesView:
-		content, note = " "+report.Faint.Render(m.columns(" ", "ROUTE", "INGRESS", "POOL", "PODS", "HEALTH"))+"\n"+content, "enter traces"
+		content, note = " "+report.Faint.Render(m.columns(" ", "ROUTE", "SOURCE", "DOOR", "PODS", "TRACE"))+"\n"+content, "enter traces"
 	case traceView:
 		title, note = report.Bold.Render(m.tracedTitle), "esc goes back"
 	case plansView:

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -17,6 +16,7 @@ import (
 
 	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/doctor"
+	"aksdoctor/internal/trace"
 )
 
 // Options say what the session shows.
@@ -63,7 +63,7 @@ type model struct {
 	// notice stands in the footer until the next key.
 	notice      string
 	filter      string
-	traced      *url.URL // nil for egress
+	traced      func(*doctor.Diagnosis) trace.Trace
 	tracedTitle string
 	// choosing is the ID of the finding whose plans are listed.
 	choosing string

@@ -14,17 +14,15 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
+	"github.com/charmbracelet/x/exp/teatest/v2"
 
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/demo"
+	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
-
-	"github.com/charmbracelet/x/exp/teatest/v2"
-
-	"aksdoctor/internal/demo/demotest"
+	"aksdoctor/internal/traffic/agic"
 )
 
 // driven is the model under test. It hands out its screen on request, from the program's own goroutine.
@@ -235,7 +233,7 @@ func TestARefreshKeepsTheSelectionAndMarksChanges(t *testing.T) {
 	})
 	s.press("j").await("▸! AGIC ignores")
 	s.world.Change(func() {
-		s.world.ProbeLog, s.world.Gateway.State, s.world.Cluster.Power.Code = nil, arm.Failed, "Stopped"
+		s.world.ProbeLog, s.world.AppGateway.State, s.world.Cluster.Power.Code = nil, arm.Failed, "Stopped"
 	})
 	s.press("r").await("new: Gateway agw-shop is in the Failed", "resolved: The gateway's probe", "▸! AGIC ignores")
 }

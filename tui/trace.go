@@ -7,7 +7,9 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
+	"aksdoctor/internal/text"
 	"aksdoctor/internal/trace"
 )
 
@@ -21,6 +23,9 @@ func (m *model) traceRows() []row {
 	var rows []row
 	for i, hop := range path.Hops {
 		prefix, rest := path.Line(hop)
+		if hop.Door != "" {
+			prefix += report.Faint.Render(hop.Door) + " "
+		}
 		r := row{key: fmt.Sprint(i), text: prefix + rest, finding: m.feed.byID[hop.Finding], title: hop.Name}
 		if r.finding == nil {
 			r.page = func(p *report.Page) { p.Line(hop.State.Mark()+" ", hop.Detail) }
@@ -33,27 +38,36 @@ func (m *model) traceRows() []row {
 		}
 		rows = append(rows, r)
 	}
+	if path.Answer != nil {
+		answer := text.Line(path.Answer.String())
+		rows = append(rows, row{key: "answer", text: fmt.Sprintf("%-15s", "  Answer") + answer, title: "Answer", page: func(p *report.Page) { p.Line("", answer) }})
+	}
 	return rows
 }
 
 func (m *model) path() trace.Trace {
-	if m.traced == nil {
-		return trace.Egress(m.feed.Diagnosis)
-	}
-	return trace.Request(m.feed.Diagnosis, m.traced)
+	return m.traced(m.feed.Diagnosis)
 }
 
-// trace shows a path, with its first broken hop selected.
+// trace shows the path of what someone typed.
 func (m *model) trace(typed string) tea.Cmd {
+	if strings.EqualFold(strings.TrimSpace(typed), egress) {
+		return m.showTrace(trace.Egress)
+	}
 	target, err := trace.ParseURL(typed)
 	if err != nil {
 		m.notice = "That is not a URL. Write one like https://shop.example.com/api, or egress."
 		return nil
 	}
-	m.traced = target
-	if strings.EqualFold(strings.TrimSpace(typed), egress) {
-		m.traced = nil
-	}
+	return m.showTrace(func(d *doctor.Diagnosis) trace.Trace {
+		path, _ := trace.Request(d, trace.Query{URL: target}) // only --via can fail
+		return path
+	})
+}
+
+// showTrace shows a path, with its first broken hop selected.
+func (m *model) showTrace(follow func(*doctor.Diagnosis) trace.Trace) tea.Cmd {
+	m.traced = follow
 	path := m.path()
 	m.lists[traceView], m.tracedTitle, m.back = list{}, "Trace of "+path.Target, m.home()
 	m.show(traceView)

@@ -39,15 +39,15 @@ func UseIP(service snapshot.Key, group, ip arm.ID) []rbac.Need {
 }
 
 func serviceNeeds(s *snapshot.Snapshot, service *snapshot.Service) []rbac.Need {
-	wish := WishOf(service, s.NodeGroup)
+	requested := RequestedIPOf(service, s.NodeGroup)
 	switch {
-	case wish.Internal:
+	case requested.Internal:
 		return nil
-	case wish.Name != "" || wish.Address == "":
-		return UseIP(service.Key, wish.Group, wish.NamedIP())
+	case requested.Name != "" || requested.Address == "":
+		return UseIP(service.Key, requested.Group, requested.NamedIP())
 	}
-	if ips := MatchIPs(s.IPLists.At(wish.Group).Value, wish.Address); len(ips) > 0 {
-		return UseIP(service.Key, wish.Group, ips[0].ID)
+	if ips := MatchIPs(s.IPLists.At(requested.Group).Value, requested.Address); len(ips) > 0 {
+		return UseIP(service.Key, requested.Group, ips[0].ID)
 	}
 	return nil // no role helps a Service whose IP is not there
 }
@@ -68,7 +68,7 @@ func ClusterNeeds(s *snapshot.Snapshot) []rbac.Need {
 			outside = append(outside, JoinIP(id))
 		}
 	}
-	for _, service := range Balanced(s) {
+	for _, service := range BalancedServices(s) {
 		outside = append(outside, serviceNeeds(s, service)...)
 	}
 	outside = slices.DeleteFunc(outside, func(need rbac.Need) bool { return s.NodeGroup.Contains(need.Scope) })
@@ -154,7 +154,7 @@ func VaultAccess(s *snapshot.Snapshot, principal string, vault arm.Vault, secret
 }
 
 // GatewaySecrets lists the Key Vault secrets of a gateway's certificates.
-func GatewaySecrets(gateway *arm.Gateway) []VaultSecretRef {
+func GatewaySecrets(gateway *arm.AppGateway) []VaultSecretRef {
 	var secrets []VaultSecretRef
 	for _, certificate := range gateway.Certificates {
 		if secret := ParseVaultURI(certificate.Props.VaultSecret); secret.Vault != "" {

@@ -2,6 +2,7 @@ package aks
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -22,38 +23,64 @@ const (
 	NoFloatingIP     = AnnotationPrefix + "azure-disable-load-balancer-floating-ip"
 )
 
-// Balanced lists the Services that Azure's cloud provider gives a load balancer.
-func Balanced(s *snapshot.Snapshot) []*snapshot.Service {
+// The annotations of one port, without the start that PortAnnotation adds.
+const (
+	PortProbeProtocol = "health-probe_protocol"
+	PortProbePort     = "health-probe_port"
+	PortProbePath     = "health-probe_request-path"
+)
+
+// PortAnnotation is the key of an annotation that is for one port.
+func PortAnnotation(port int32, name string) string {
+	return fmt.Sprintf("%sport_%d_%s", AnnotationPrefix, port, name)
+}
+
+// SendsProxyHeader reports whether a Private Link Service puts the PROXY header on the Service's connections and probes.
+func SendsProxyHeader(service *snapshot.Service) bool {
+	isOn := func(name string) bool { return strings.EqualFold(service.Annotations[AnnotationPrefix+name], "true") }
+	return isOn("azure-pls-create") && isOn("azure-pls-proxy-protocol")
+}
+
+// BalancerOf is the ID of the load balancer that a Service is on.
+func BalancerOf(service *snapshot.Service, nodeGroup arm.ID) arm.ID {
+	if RequestedIPOf(service, nodeGroup).Internal {
+		return Balancer(nodeGroup) + "-internal"
+	}
+	return Balancer(nodeGroup)
+}
+
+// BalancedServices lists the Services that Azure's cloud provider gives a load balancer.
+func BalancedServices(s *snapshot.Snapshot) []*snapshot.Service {
 	return slices.DeleteFunc(slices.Clone(s.LoadBalancers.Value), func(service *snapshot.Service) bool {
 		return service.Class != "" || service.Deleting
 	})
 }
 
-// Wish is the address that a Service asks for.
-type Wish struct {
+// RequestedIP is the address that a Service asks for.
+type RequestedIP struct {
 	Internal bool
 	Name     string // a public IP by name
 	Address  string
 	Group    arm.ID // where the cloud provider looks for a public IP
 }
 
-// WishOf reads a Service's annotations as the cloud provider does.
-func WishOf(service *snapshot.Service, nodeGroup arm.ID) Wish {
+// RequestedIPOf reads a Service's annotations as the cloud provider does.
+func RequestedIPOf(service *snapshot.Service, nodeGroup arm.ID) RequestedIP {
 	a := service.Annotations
-	return Wish{Internal: a[InternalBalancer] == "true", Name: a[IPName], Address: cmp.Or(a[IPAddress], service.LoadBalancerIP),
+	return RequestedIP{Internal: a[InternalBalancer] == "true", Name: a[IPName], Address: cmp.Or(a[IPAddress], service.LoadBalancerIP),
 		Group: arm.GroupID(nodeGroup.Subscription(), cmp.Or(strings.TrimSpace(a[IPGroup]), nodeGroup.Group()))}
 }
 
 // Static is the name or address that is asked for, or "".
-func (w Wish) Static() string { return cmp.Or(w.Name, w.Address) }
+func (w RequestedIP) Static() string { return cmp.Or(w.Name, w.Address) }
 
 // Unmet reports whether the Service asks for a certain address and does not have it.
-func (w Wish) Unmet(service *snapshot.Service) bool {
+func (w RequestedIP) Unmet(service *snapshot.Service) bool {
 	return w.Static() != "" && (len(service.Addresses) == 0 || w.Name == "" && !slices.Contains(service.Addresses, w.Address))
 }
 
 // NamedIP is the ID of the public IP that is asked for by name, or "".
-func (w Wish) NamedIP() arm.ID {
+func (w RequestedIP) NamedIP() arm.ID {
 	if w.Name == "" {
 		return ""
 	}

@@ -9,14 +9,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidwall/gjson"
-
-	"aksdoctor/internal/arm"
-
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/authorization/armauthorization/v2"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/msi/armmsi"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
+	"github.com/tidwall/gjson"
+
+	"aksdoctor/internal/arm"
 )
 
 // fill gives every field a value.
@@ -62,7 +61,7 @@ func TestKeysAreTheSDKs(t *testing.T) {
 	shared := regexp.MustCompile(`(^|/)(location|tags/.*|sku/(tier|capacity))$|^properties/(probes|gatewayIPConfigurations|frontendIPConfigurations)/properties/|` +
 		`^identity/principalId|permissions/condition|delegations/id|^properties/(ipPrefix|prefixLength|condition)$|addonProfiles/httpApplicationRouting|aks-managed|hostedSystemProfile`)
 	for ours, theirs := range map[any]any{
-		new(arm.Gateway): new(armnetwork.ApplicationGateway), new(arm.VNet): new(armnetwork.VirtualNetwork), new(arm.SecurityGroup): new(armnetwork.SecurityGroup),
+		new(arm.AppGateway): new(armnetwork.ApplicationGateway), new(arm.VNet): new(armnetwork.VirtualNetwork), new(arm.SecurityGroup): new(armnetwork.SecurityGroup),
 		new(arm.RouteTable): new(armnetwork.RouteTable), new(arm.PublicIP): new(armnetwork.PublicIPAddress), new(arm.LoadBalancer): new(armnetwork.LoadBalancer),
 		new(arm.NATGateway): new(armnetwork.NatGateway), new(arm.WAFPolicy): new(armnetwork.WebApplicationFirewallPolicy), new(arm.Cluster): new(armcontainerservice.ManagedCluster),
 		new(arm.RoleAssignment): new(armauthorization.RoleAssignment), new(arm.RoleDefinition): new(armauthorization.RoleDefinition),

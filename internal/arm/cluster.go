@@ -160,7 +160,7 @@ type AGICAddon struct {
 	Enabled  bool          `json:"enabled,omitzero"`
 	Identity AddonIdentity `json:"identity,omitzero"`
 	Config   struct {
-		GatewayID    ID     `json:"applicationGatewayId,omitzero"`
+		AppGatewayID ID     `json:"applicationGatewayId,omitzero"`
 		EffectiveID  ID     `json:"effectiveApplicationGatewayId,omitzero"`
 		Subnet       ID     `json:"subnetId,omitzero"`
 		SubnetCIDR   string `json:"subnetCIDR,omitzero"`

@@ -192,14 +192,21 @@ type LoadBalancer struct {
 
 // LoadBalancerProperties is a load balancer's frontends, probes and egress.
 type LoadBalancerProperties struct {
-	State         State                `json:"provisioningState,omitzero"`
-	Frontends     []Part[Frontend]     `json:"frontendIPConfigurations,omitzero"`
-	Probes        []Part[Probe]        `json:"probes,omitzero"`
-	OutboundRules []Part[OutboundRule] `json:"outboundRules,omitzero"`
+	State         State                 `json:"provisioningState,omitzero"`
+	Frontends     []Part[Frontend]      `json:"frontendIPConfigurations,omitzero"`
+	Probes        []Part[Probe]         `json:"probes,omitzero"`
+	Rules         []Part[BalancingRule] `json:"loadBalancingRules,omitzero"`
+	OutboundRules []Part[OutboundRule]  `json:"outboundRules,omitzero"`
 }
 
 // Complete implements the check for hollow replies.
 func (b LoadBalancer) Complete() bool { return b.ID != "" && b.State != "" }
+
+// BalancingRule forwards a port to the nodes that pass its probe.
+type BalancingRule struct {
+	FrontendPort int32 `json:"frontendPort,omitzero"`
+	Probe        Ref   `json:"probe,omitzero"`
+}
 
 // OutboundRule shares the frontends' ports among the nodes.
 type OutboundRule struct {

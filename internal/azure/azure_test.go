@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/demo"
-
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 )
 
 type credential struct {
@@ -58,8 +58,8 @@ func TestTheTokenGoesOnlyToARM(t *testing.T) {
 	_, byLink := azure.List[arm.Resource](t.Context(), client, "/subscriptions/s/pages", nil)
 	_, byRedirect := client.Raw(t.Context(), "/subscriptions/s/moved")
 	_, byID := client.Raw(t.Context(), arm.ID(other.URL+"/subscriptions/s"))
-	_, byPoll := client.BackendHealth(t.Context(), demo.GatewayID)
-	operation, err := client.StartGateway(t.Context(), demo.GatewayID)
+	_, byPoll := client.BackendHealth(t.Context(), demo.AppGatewayID)
+	operation, err := client.StartGateway(t.Context(), demo.AppGatewayID)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,7 +76,7 @@ func TestTheTokenGoesOnlyToARM(t *testing.T) {
 func TestASignInFailureNamesTheNextCommand(t *testing.T) {
 	for cause, want := range map[string]string{"AADSTS700082: The refresh token has expired": "has expired; run: az login", "Please run 'az login'": "not signed in to Azure; run: az login"} {
 		client := serve(t, &credential{err: errors.New(cause)}, func(http.ResponseWriter, *http.Request) { t.Error("a request went out with no token") })
-		if _, err := client.Raw(t.Context(), demo.GatewayID); err == nil || !strings.HasSuffix(err.Error(), want) {
+		if _, err := client.Raw(t.Context(), demo.AppGatewayID); err == nil || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -20,16 +20,16 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/tidwall/gjson"
 
-	"aksdoctor/checks"
+	"aksdoctor/checks/all"
 	"aksdoctor/fixes/executor"
 	"aksdoctor/fixes/journal"
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/cli"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic/agic"
 )
 
 // terminal runs several command lines against one world, which --demo cannot.
@@ -235,7 +235,7 @@ func TestEveryFormatIsWellFormedWhateverTheClusterSays(t *testing.T) {
 			term.run(cli.ExitFinding, "trace https://blog.example.com")
 
 			var suites junit.Testsuites
-			if err := xml.Unmarshal([]byte(term.run(cli.ExitFinding, "check -o junit")), &suites); err != nil || suites.Tests != len(checks.All) || suites.Failures == 0 {
+			if err := xml.Unmarshal([]byte(term.run(cli.ExitFinding, "check -o junit")), &suites); err != nil || suites.Tests != len(all.Checks) || suites.Failures == 0 {
 				t.Errorf("JUnit: %v, with %d tests and %d failures", err, suites.Tests, suites.Failures)
 			}
 			log, err := sarif.FromString(term.run(cli.ExitFinding, "check -o sarif"))

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"aksdoctor/checks"
+	"aksdoctor/checks/all"
 	"aksdoctor/internal/config"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/terraform"
@@ -15,7 +16,7 @@ import (
 // Docs lists every check's manual page: the cluster's in the order of their IDs, then Terraform's.
 func Docs() []checks.Doc {
 	var docs []checks.Doc
-	for _, check := range checks.All {
+	for _, check := range all.Checks {
 		docs = append(docs, check.Doc)
 	}
 	slices.SortFunc(docs, func(a, b checks.Doc) int { return cmp.Compare(a.ID, b.ID) })

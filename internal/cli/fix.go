@@ -123,7 +123,7 @@ func (a *App) fix(ctx context.Context, o fixOptions) error {
 
 // wanted reports whether --fix is to take up a finding, which for an info finding takes --only.
 func (a *App) wanted(f *checks.Finding) bool {
-	return f.Loud() || slices.Contains(a.filter.Only, f.Check)
+	return f.IsWarningOrError() || slices.Contains(a.filter.Only, f.Check)
 }
 
 func (a *App) concludeFix(r *report.Report, attempts []report.Attempt) error {

@@ -71,7 +71,7 @@ func (a *App) terraform(ctx context.Context, options terraform.Options, fix fixO
 			return err
 		}
 	}
-	r := report.New(filter.Apply(result.Result))
+	r := report.New(filter.Apply(&result.Result))
 	r.Path, r.Again = text.Line(options.Path), a.again+" "+text.Command("terraform", options.Path)
 	for _, file := range options.VarFiles {
 		r.Again += " " + text.Command("--var-file", file)
@@ -93,7 +93,7 @@ func (a *App) mend(ctx context.Context, options terraform.Options, fix fixOption
 	}
 	attempts, tried := []report.Attempt{}, map[string]bool{}
 	for ctx.Err() == nil {
-		findings := filter.Apply(result.Result).Findings
+		findings := filter.Apply(&result.Result).Findings
 		i := slices.IndexFunc(findings, func(f *checks.Finding) bool { return f.Source.Mechanical && a.wanted(f) && !tried[f.ID] })
 		if i < 0 {
 			break

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
@@ -15,25 +15,24 @@ import (
 	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic/providers"
 )
 
-// readBackends reads what lies behind the Ingresses. Nothing here grows with workloads that no Ingress uses.
+// readBackends reads what the providers ask for. Nothing here grows with workloads that no route uses.
 func (r *round) readBackends() {
-	r.ingresses()
-	ingresses := r.view().Ingresses.Value
-	used := map[snapshot.Key]bool{}
-	for _, ingress := range ingresses {
-		for _, backend := range ingress.Backends() {
-			used[ingress.Sibling(backend.Service)] = true
-		}
-	}
-	namespaces := namespacesOf(used)
-	parallel(r.targets,
-		func() { r.readSecrets(ingresses) },
-		func() { r.readPolicies(namespaces) },
+	parallel(r.ingresses, r.balancers, r.controllers)
+	r.readProxyServices()
+	reads := providers.Reads(r.view())
+	parallel(
+		r.targets,
+		func() { r.readSecrets(reads.Secrets) },
+		func() { r.readPolicies(namespacesOf(reads.Services)) },
 		func() {
-			parallel(func() { r.readPods(r.readServices(used)) }, func() { r.readEndpoints(maps.Clone(used)) })
-			r.readWorkloads(used)
+			parallel(
+				func() { r.readPods(r.readServices(reads.Services)) },
+				func() { r.readEndpoints(reads.Endpoints) },
+				func() { r.readSlices(reads.Slices) })
+			parallel(r.readNginxSettings, func() { r.readWhyDown(reads.Services) })
 		})
 }
 
@@ -50,7 +49,7 @@ func (r *round) readServices(used map[snapshot.Key]bool) []*snapshot.Service {
 	var inUse []*snapshot.Service
 	services := byName[*snapshot.Service]{}
 	outcomes := listEach(r, kube.Services, namespacesOf(used), nil, func(s *corev1.Service) {
-		service := &snapshot.Service{Meta: snapshot.Meta{Key: snapshot.Key{Namespace: s.Namespace, Name: s.Name}}}
+		service := &snapshot.Service{Meta: snapshot.Meta{Key: snapshot.Key{Namespace: s.Namespace, Name: s.Name}}, NameOnly: true}
 		if used[service.Key] {
 			service = snapshot.NewService(s)
 			inUse = append(inUse, service)
@@ -61,15 +60,29 @@ func (r *round) readServices(used map[snapshot.Key]bool) []*snapshot.Service {
 	return slices.DeleteFunc(inUse, func(s *snapshot.Service) bool { return outcomes[s.Namespace] != nil || len(s.Selector) == 0 })
 }
 
-func (r *round) readEndpoints(used map[snapshot.Key]bool) {
-	r.balancers()
-	for _, service := range r.view().LoadBalancers.Value {
-		used[service.Key] = true
-	}
+// noAddresses records that each Service was asked about, since one with no addresses may have no object at all.
+func noAddresses(services map[snapshot.Key]bool) byName[*snapshot.Endpoints] {
 	endpoints := byName[*snapshot.Endpoints]{}
-	store(r, &r.snap.Endpoints, endpoints, listEach(r, kube.Endpoints, namespacesOf(used), nil, func(e *snapshot.APIEndpoints) {
-		if used[snapshot.Key{Namespace: e.Namespace, Name: e.Name}] {
+	for key := range services {
+		endpoints.set(key.Namespace, key.Name, &snapshot.Endpoints{})
+	}
+	return endpoints
+}
+
+func (r *round) readEndpoints(services map[snapshot.Key]bool) {
+	endpoints := noAddresses(services)
+	store(r, &r.snap.Endpoints, endpoints, listEach(r, kube.Endpoints, namespacesOf(services), nil, func(e *snapshot.APIEndpoints) {
+		if services[snapshot.Key{Namespace: e.Namespace, Name: e.Name}] {
 			endpoints.set(e.Namespace, e.Name, snapshot.NewEndpoints(e))
+		}
+	}))
+}
+
+func (r *round) readSlices(services map[snapshot.Key]bool) {
+	endpoints := noAddresses(services)
+	store(r, &r.snap.Slices, endpoints, listEach(r, kube.EndpointSlices, namespacesOf(services), nil, func(slice *discoveryv1.EndpointSlice) {
+		if own := endpoints[slice.Namespace][slice.Labels[discoveryv1.LabelServiceName]]; own != nil {
+			own.AddSlice(slice)
 		}
 	}))
 }
@@ -102,7 +115,9 @@ func (r *round) readPods(services []*snapshot.Service) {
 		}
 	})
 	for key := range keys {
-		slices.SortFunc(pods[key.Namespace][key.Name], func(a, b *snapshot.Pod) int { return cmp.Compare(a.Name, b.Name) })
+		own := pods[key.Namespace][key.Name]
+		slices.SortFunc(own, func(a, b *snapshot.Pod) int { return cmp.Compare(a.Name, b.Name) })
+		pods.set(key.Namespace, key.Name, own) // an entry with no pods says that they were asked for
 	}
 	store(r, &r.snap.Pods, pods, outcomes)
 }
@@ -150,24 +165,17 @@ func (r *round) readPolicies(namespaces []string) {
 		slices.SortFunc(inNamespace, func(a, b snapshot.Policy) int { return a.Compare(b.Key) })
 	}
 	store(r, &r.snap.Policies, policies, outcomes)
+	if slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(policies))...), snapshot.Policy.SelectsNamespaces) {
+		r.readNamespaceLabels(namespaces)
+	}
 }
 
-// readWorkloads reads the Deployments beside a Service that has no endpoints, to say which it was meant to select.
-func (r *round) readWorkloads(used map[snapshot.Key]bool) {
-	s, empty := r.view(), map[snapshot.Key]bool{}
-	for key := range used {
-		if ready, notReady := s.EndpointsOf(key).Value.Count(); s.Service(key).OK() && ready+notReady == 0 {
-			empty[key] = true
-		}
+func (r *round) readNamespaceLabels(namespaces []string) {
+	labels := map[string]map[string]string{}
+	err := visit(r, kubeclient.Query{Ref: kube.Namespaces.In("")}, func(n *corev1.Namespace) { labels[n.Name] = n.Labels })
+	for _, name := range namespaces {
+		put(r, &r.snap.NamespaceLabels, name, listed(labels[name], err))
 	}
-	workloads := map[string][]snapshot.Workload{}
-	outcomes := listEach(r, kube.Deployments, namespacesOf(empty), nil, func(d *appsv1.Deployment) {
-		workloads[d.Namespace] = append(workloads[d.Namespace], snapshot.NewWorkload(d))
-	})
-	for _, inNamespace := range workloads {
-		slices.SortFunc(inNamespace, func(a, b snapshot.Workload) int { return cmp.Compare(a.Name, b.Name) })
-	}
-	store(r, &r.snap.Workloads, workloads, outcomes)
 }
 
 // fewAddresses is where one list of all pods becomes cheaper than a request for each address.

@@ -13,12 +13,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic/agic"
 )
 
 // Target is az's way to name a cluster. Any part may be empty.
@@ -99,9 +99,10 @@ func (c *Collector) Collect(ctx context.Context, options Options) (*snapshot.Sna
 		r.snap.Context, r.snap.Server = c.Kube.Context, c.Kube.Server
 	}
 
-	kubernetes := background(func() { parallel(r.nodes, r.readNamespace, r.balancers, r.ingresses, r.backends, r.readLogs) })
+	kubernetes := background(func() { parallel(r.nodes, r.readNamespace, r.backends, r.readUnreadKinds, r.readLogs) })
 	everything := background(func() {
-		parallel(func() { <-kubernetes }, r.readSites, r.readEgress, r.readClusterRights, r.readRoutingRights, r.readServiceEvents)
+		parallel(func() { <-kubernetes }, r.readAppGateways, r.readEgress, r.readInternalBalancer,
+			r.readClusterRights, r.readRoutingRights, r.readServiceEvents)
 	})
 	r.await(kubernetes, "")
 	r.await(everything, ForAzure)
@@ -164,7 +165,7 @@ func (r *round) wrongCluster() error {
 
 func unreachable(s *snapshot.Snapshot) error {
 	reason := s.Ingresses.Why()
-	if reason == snapshot.NoAnswer {
+	if reason == snapshot.NotCollected {
 		reason = "the API server or the kubeconfig's sign-in plugin did not answer; run: " + text.Kubectl(s.Context, "get", "nodes")
 	}
 	return fmt.Errorf("neither side could be read.\n  Kubernetes: %s\n  Azure: %s", reason, s.Cluster.Why())

@@ -71,16 +71,16 @@ func (r *round) readClusterRights() {
 // readServiceIPs looks for the static IPs that Services ask for by address, or do not have.
 func (r *round) readServiceIPs() {
 	s := r.view()
-	each(aks.Balanced(s), func(service *snapshot.Service) {
-		wish := aks.WishOf(service, s.NodeGroup)
-		if !wish.Internal && wish.Name == "" && wish.Address != "" {
-			r.publicIPsIn(wish.Group)
+	each(aks.BalancedServices(s), func(service *snapshot.Service) {
+		requested := aks.RequestedIPOf(service, s.NodeGroup)
+		if !requested.Internal && requested.Name == "" && requested.Address != "" {
+			r.publicIPsIn(requested.Group)
 		}
-		if wish.Internal || !wish.Unmet(service) {
+		if requested.Internal || !requested.Unmet(service) {
 			return
 		}
-		parallel(func() { r.publicIPsIn(wish.Group) }, func() { get(r, &r.snap.PublicIPs, wish.NamedIP()) }, func() {
-			for _, ip := range aks.MatchIPs(r.publicIPsIn(s.NodeGroup.SubscriptionID()).Value, wish.Static()) {
+		parallel(func() { r.publicIPsIn(requested.Group) }, func() { get(r, &r.snap.PublicIPs, requested.NamedIP()) }, func() {
+			for _, ip := range aks.MatchIPs(r.publicIPsIn(s.NodeGroup.SubscriptionID()).Value, requested.Static()) {
 				r.readRights(s.Cluster.Value.Identity.ObjectID(), aks.UseIP(service.Key, ip.ID.GroupID(), ip.ID))
 			}
 		})
@@ -117,6 +117,13 @@ func (r *round) readEgress() {
 			r.readSNAT(aks.Balancer(s.NodeGroup), s.TakenAt)
 		}
 	})
+}
+
+func (r *round) readInternalBalancer() {
+	parallel(r.balancers, r.cluster)
+	if s := r.view(); s.Cluster.OK() {
+		each(aks.BalancedServices(s), func(service *snapshot.Service) { get(r, &r.snap.Balancers, aks.BalancerOf(service, s.NodeGroup)) })
+	}
 }
 
 // readIPs takes those in the node group from one list, since there may be a hundred.

@@ -6,32 +6,32 @@ import (
 	"fmt"
 	"time"
 
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/kube"
 	"aksdoctor/internal/rbac"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/traffic/agic"
 )
 
-// readSites starts on each gateway as soon as either side names it.
-func (r *round) readSites() {
+// readAppGateways starts on each gateway as soon as either side names it.
+func (r *round) readAppGateways() {
 	parallel(func() {
 		each(r.installs(false), func(install *agic.Install) {
-			parallel(func() { r.readGateway(install.GatewayID) }, func() { r.readIdentity(install) })
+			parallel(func() { r.readGateway(install.AppGatewayID) }, func() { r.readIdentity(install) })
 		})
-	}, func() { each(r.installs(true), r.readSite) })
+	}, func() { each(r.installs(true), r.readInstall) })
 }
 
-func (r *round) readSite(install *agic.Install) {
-	gateway := get(r, &r.snap.Gateways, install.GatewayID)
+func (r *round) readInstall(install *agic.Install) {
+	gateway := get(r, &r.snap.AppGateways, install.AppGatewayID)
 	parallel(
-		func() { r.readGateway(install.GatewayID) },
+		func() { r.readGateway(install.AppGatewayID) },
 		func() { r.readAGICRights(install) },
 		func() {
-			if gateway.Absent() && install.Creates && install.GatewayID != "" {
-				parallel(func() { r.readSubnet(install.Subnet) }, func() { get(r, &r.snap.Deployments, agic.DeploymentOf(install.GatewayID)) })
+			if gateway.Absent() && install.Creates && install.AppGatewayID != "" {
+				parallel(func() { r.readSubnet(install.Subnet) }, func() { get(r, &r.snap.Deployments, agic.DeploymentOf(install.AppGatewayID)) })
 			}
 			if gateway.OK() {
 				r.readDifferences(install)
@@ -54,7 +54,7 @@ func (r *round) readSite(install *agic.Install) {
 }
 
 func (r *round) readGateway(id arm.ID) {
-	read := get(r, &r.snap.Gateways, id)
+	read := get(r, &r.snap.AppGateways, id)
 	if !read.OK() {
 		return
 	}
@@ -69,7 +69,7 @@ func (r *round) readGateway(id arm.ID) {
 		})
 }
 
-func (r *round) readHealth(gateway *arm.Gateway) {
+func (r *round) readHealth(gateway *arm.AppGateway) {
 	serves := agic.HasProbedServers(gateway)
 	if known := r.KnownHealth.At(gateway.ID); serves && !gateway.Stopped() && r.Health == 0 {
 		if known.State == "" {
@@ -133,21 +133,21 @@ func (r *round) readAGICRights(install *agic.Install) {
 // readDifferences reads what it takes to judge where the gateway differs from the Ingresses.
 func (r *round) readDifferences(install *agic.Install) {
 	r.backends()
-	site := agic.NewSite(r.view(), install)
-	parallel(func() { r.readActivity(site) }, func() { r.readPodsAt(site.Strays()) })
+	instance := agic.NewInstance(r.view(), install)
+	parallel(func() { r.readActivity(instance) }, func() { r.readPodsAt(instance.Strays()) })
 }
 
 // readActivity asks who wrote the gateway, but only where that matters: the activity log is slow.
-func (r *round) readActivity(site *agic.Site) {
+func (r *round) readActivity(instance *agic.Instance) {
 	s := r.view()
 	days := 7
-	if len(site.Differing(agic.Gone)) == 0 {
+	if len(instance.Differing(agic.Gone)) == 0 {
 		days = 1
-		if !site.Gateway.Value.State.Busy() {
+		if !instance.AppGateway.Value.State.Busy() {
 			return
 		}
 	}
-	id := site.Gateway.Value.ID
+	id := instance.AppGateway.Value.ID
 	fetch(r, &r.snap.Activity, id.Key(), func() ([]arm.Activity, error) {
 		query := azure.Filter("eventTimestamp ge %s and eventTimestamp le %s and resourceUri eq %s",
 			s.TakenAt.AddDate(0, 0, -days).Format(time.RFC3339), s.TakenAt.Format(time.RFC3339), string(id))

@@ -6,12 +6,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/kube"
 	"aksdoctor/internal/kubeclient"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic/agic"
+	"aksdoctor/internal/traffic/providers"
 )
 
 func (r *round) readIngresses() {
@@ -26,10 +28,7 @@ func (r *round) readIngresses() {
 	}, func() {
 		nginx := listCustom[snapshot.NginxController](r, kube.NginxControllers.In(""))
 		for i, controller := range nginx.Value {
-			for j, condition := range controller.Status.Conditions {
-				controller.Status.Conditions[j].Message = text.Redact(condition.Message)
-			}
-			nginx.Value[i].Annotations = map[string]string{snapshot.IgnoreAnnotation: controller.Annotations[snapshot.IgnoreAnnotation]}
+			nginx.Value[i].Annotations = snapshot.TrimAnnotations(controller.Annotations)
 		}
 		r.update(func(s *snapshot.Snapshot) { s.Nginx = nginx })
 	})
@@ -42,6 +41,31 @@ func (r *round) readBalancers() {
 	services.Value = slices.DeleteFunc(services.Value, func(s *snapshot.Service) bool { return s.Type != corev1.ServiceTypeLoadBalancer })
 	slices.SortFunc(services.Value, func(a, b *snapshot.Service) int { return a.Compare(b.Key) })
 	r.update(func(s *snapshot.Snapshot) { s.LoadBalancers, s.Partial = services, cmp.Or(s.Partial, partial) })
+}
+
+// readProxyServices looks for the Services of controllers that no load balancer stands before.
+func (r *round) readProxyServices() {
+	services := snapshot.Found[[]*snapshot.Service](nil)
+	if clues := providers.Clues(r.view()); len(clues) > 0 {
+		query := kubeclient.Query{Ref: kube.Services.In(""), Keep: func(item kubeclient.Item) bool { return item.Holds(clues...) }}
+		services = listed(list(r, query, snapshot.NewService))
+		services.Value = lists.Where(services.Value, func(s *snapshot.Service) bool { return s.Type != corev1.ServiceTypeLoadBalancer })
+		slices.SortFunc(services.Value, func(a, b *snapshot.Service) int { return a.Compare(b.Key) })
+	}
+	r.update(func(s *snapshot.Snapshot) { s.ProxyServices = services })
+}
+
+func (r *round) readNginxSettings() {
+	s := r.view()
+	each(providers.NginxConfigMaps(s), func(key snapshot.Key) {
+		fetch(r, &r.snap.NginxSettings, key.String(), func() (*snapshot.NginxSettings, error) {
+			configMap, err := kubeclient.Get[corev1.ConfigMap](r.ctx, r.Kube, kube.ConfigMaps.Named(key.Namespace, key.Name))
+			if err != nil {
+				return nil, err
+			}
+			return snapshot.NewNginxSettings(configMap.Data, s.Ingresses.Value), nil
+		})
+	})
 }
 
 // readTargets reads the custom resources that AGIC takes routing from, where it uses them.
@@ -66,15 +90,7 @@ func (r *round) readTargets() {
 
 const mostNamesakes = 10
 
-func (r *round) readSecrets(ingresses []*snapshot.Ingress) {
-	var keys []snapshot.Key
-	for _, ingress := range ingresses {
-		for _, tls := range ingress.TLS {
-			if tls.SecretName != "" {
-				keys = append(keys, ingress.Sibling(tls.SecretName))
-			}
-		}
-	}
+func (r *round) readSecrets(keys []snapshot.Key) {
 	// Each is read by name: a list would fetch keys that are none of our business, and needs a wider right.
 	each(keys, func(key snapshot.Key) {
 		fetch(r, &r.snap.Secrets, key.String(), func() (*snapshot.Certificate, error) {
@@ -102,7 +118,7 @@ func (r *round) readSecrets(ingresses []*snapshot.Ingress) {
 func (r *round) readServiceEvents() {
 	r.balancers()
 	var namespaces []string
-	for _, service := range aks.Balanced(r.view()) {
+	for _, service := range aks.BalancedServices(r.view()) {
 		namespaces = append(namespaces, service.Namespace)
 	}
 	each(text.Set(namespaces), func(namespace string) {

@@ -12,11 +12,11 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/kube"
 	"aksdoctor/internal/rbac"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/traffic/agic"
 )
 
 // AGIC returns AGIC's Deployment.
@@ -66,7 +66,7 @@ func (w *World) RemoveAGIC() {
 // UseHelm replaces the add-on with a Helm install that signs in by workload identity.
 func (w *World) UseHelm() {
 	w.RemoveAGIC()
-	deployment := w.InstallAGIC(snapshot.Key{Namespace: "agic", Name: "ingress-azure"}, map[string]string{"APPGW_RESOURCE_ID": string(GatewayID)})
+	deployment := w.InstallAGIC(snapshot.Key{Namespace: "agic", Name: "ingress-azure"}, map[string]string{"APPGW_RESOURCE_ID": string(AppGatewayID)})
 	deployment.Annotations["meta.helm.sh/release-name"], deployment.Spec.Template.Labels[agic.WorkloadIdentityLabel] = "ingress-azure", "true"
 	identity := Group.Provider("Microsoft.ManagedIdentity/userAssignedIdentities/id-agic")
 	w.Put(identity, arm.Identity{Resource: named(identity), Principal: arm.Principal{PrincipalID: AGICIdentity, ClientID: agicClientID}})
@@ -126,14 +126,14 @@ func (w *World) StartAGIC() {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 		w.Sync()
 	}
-	creation := &arm.Deployment{Resource: named(agic.DeploymentOf(GatewayID)), DeploymentProperties: arm.DeploymentProperties{State: "Running", Timestamp: time.Now()}}
+	creation := &arm.Deployment{Resource: named(agic.DeploymentOf(AppGatewayID)), DeploymentProperties: arm.DeploymentProperties{State: "Running", Timestamp: time.Now()}}
 	switch {
-	case w.Gateway != nil:
+	case w.AppGateway != nil:
 		ready()
 	case w.allows(AGICIdentity, rbac.JoinSubnet, w.Subnet("gateway").ID):
 		w.Put(creation.ID, creation)
 		w.after(3, func() {
-			creation.State, w.Gateway = arm.Succeeded, w.newGateway()
+			creation.State, w.AppGateway = arm.Succeeded, w.newGateway()
 			ready()
 		})
 	default:
@@ -165,8 +165,8 @@ func (w *World) Refuse(problem arm.Problem) {
 // Sync has AGIC write the gateway, if it may.
 func (w *World) Sync() {
 	switch {
-	case w.Gateway.Stopped():
-	case !w.allows(AGICIdentity, rbac.JoinSubnet, w.Gateway.Subnet()):
+	case w.AppGateway.Stopped():
+	case !w.allows(AGICIdentity, rbac.JoinSubnet, w.AppGateway.Subnet()):
 		w.Refuse(w.joinRefusal())
 	default:
 		w.SetRouting(w.wanted())
@@ -177,6 +177,11 @@ func (w *World) Sync() {
 func (w *World) wanted() agic.Config {
 	s := &snapshot.Snapshot{}
 	s.Services, s.Endpoints = byNamespace(w, snapshot.NewService), byNamespace(w, snapshot.NewEndpoints)
+	for _, service := range All[*corev1.Service](w) {
+		if inNamespace := s.Endpoints.Get(service.Namespace).Value; inNamespace != nil && inNamespace[service.Name] == nil {
+			inNamespace[service.Name] = &snapshot.Endpoints{}
+		}
+	}
 	for _, secret := range All[*corev1.Secret](w) {
 		s.Secrets.Put(keyOf(secret).String(), snapshot.Found(snapshot.NewCertificate(secret)))
 	}
@@ -200,7 +205,7 @@ func (w *World) wanted() agic.Config {
 			claimed = append(claimed, ingress)
 		}
 	}
-	return agic.WantAfterRestart(settings, &s.Kube, claimed, w.Gateway)
+	return agic.WantAfterRestart(settings, &s.Kube, claimed, w.AppGateway)
 }
 
 func byNamespace[P Object, V any](w *World, trim func(P) V) snapshot.Table[map[string]V] {

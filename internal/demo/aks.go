@@ -81,11 +81,11 @@ func (w *World) balance() {
 		if service.Spec.Type != corev1.ServiceTypeLoadBalancer || len(service.Status.LoadBalancer.Ingress) > 0 {
 			continue
 		}
-		switch wish := aks.WishOf(snapshot.NewService(service), NodeGroup); {
-		case wish.Name == "":
+		switch requested := aks.RequestedIPOf(snapshot.NewService(service), NodeGroup); {
+		case requested.Name == "":
 			service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "203.0.113.40"}}
-		case w.IP(wish.NamedIP()) != nil && w.allows(ClusterIdentity, rbac.JoinPublicIP, wish.NamedIP()):
-			service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: w.IP(wish.NamedIP()).Address}}
+		case w.IP(requested.NamedIP()) != nil && w.allows(ClusterIdentity, rbac.JoinPublicIP, requested.NamedIP()):
+			service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: w.IP(requested.NamedIP()).Address}}
 		}
 	}
 }
@@ -113,7 +113,7 @@ func (w *World) RemovePool(name string) {
 // EnableRouting turns on app routing, with its default controller public.
 func (w *World) EnableRouting() {
 	w.Cluster.Ingress.AppRouting = arm.AppRouting{Enabled: true, Identity: arm.AddonIdentity{ObjectID: RoutingIdentity}}
-	w.AddBalanced(aks.RoutingNamespace, "nginx", "203.0.113.18", 443).Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
+	w.addNginx(snapshot.Key{Namespace: aks.RoutingNamespace, Name: "nginx"}, "203.0.113.18", "nginx-ingress-controller:v1.13.7")
 	w.Add(&networkingv1.IngressClass{ObjectMeta: meta("", aks.RoutingClass), Spec: networkingv1.IngressClassSpec{Controller: aks.RoutingClass + "/nginx"}})
 	w.SetRoutingCondition(metav1.ConditionTrue, "Available")
 }

@@ -13,9 +13,9 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/rbac"
+	"aksdoctor/internal/traffic/agic"
 )
 
 // resource is one of package arm's resources.
@@ -36,8 +36,8 @@ func (w *World) IP(id arm.ID) *arm.PublicIP {
 func (w *World) everything() map[string]resource {
 	all := maps.Clone(w.resources)
 	all[w.Cluster.ID.Key()], all[w.VNet.ID.Key()], all[w.Balancer.ID.Key()] = w.Cluster, w.VNet, w.Balancer
-	if w.Gateway != nil {
-		all[w.Gateway.ID.Key()] = w.Gateway
+	if w.AppGateway != nil {
+		all[w.AppGateway.ID.Key()] = w.AppGateway
 	}
 	for i, subnet := range w.VNet.Subnets {
 		all[subnet.ID.Key()] = &w.VNet.Subnets[i]
@@ -155,8 +155,8 @@ func (w *World) backendHealth(r request) reply {
 		Log     string `json:"healthProbeLog,omitempty"`
 	}
 	var pools []json.RawMessage
-	byName, seen := arm.Index(w.Gateway.Pools), map[string]bool{}
-	for _, listener := range agic.Live(w.Gateway) {
+	byName, seen := arm.Index(w.AppGateway.Pools), map[string]bool{}
+	for _, listener := range agic.Live(w.AppGateway) {
 		for _, route := range listener.Routes {
 			var servers []server
 			for _, address := range byName.Named(route.Pool).Props.Servers() {

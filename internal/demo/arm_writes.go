@@ -10,9 +10,8 @@ import (
 	"strings"
 	"time"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-
 	"github.com/tidwall/gjson"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
 	"aksdoctor/internal/arm"
 )
@@ -22,8 +21,8 @@ func (w *World) write(r request, id arm.ID) reply {
 	case id.Kind() == "roleassignments":
 		return w.writeAssignment(r, id)
 	case id.Name() == "start":
-		w.Gateway.Operational = "Starting"
-		return w.begin(r, http.StatusAccepted, func() { w.Gateway.Operational = "Running" })
+		w.AppGateway.Operational = "Starting"
+		return w.begin(r, http.StatusAccepted, func() { w.AppGateway.Operational = "Running" })
 	case id.Kind() == "subnets":
 		subnet := w.Subnet(id.Name())
 		*subnet = arm.Subnet{}

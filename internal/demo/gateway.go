@@ -8,16 +8,15 @@ import (
 	"strings"
 	"time"
 
-	"aksdoctor/internal/text"
-
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic/agic"
 )
 
-func (w *World) newGateway() *arm.Gateway {
-	ip := w.AddIP(NodeGroup, GatewayID.Name()+"-appgwpip", "203.0.113.10")
+func (w *World) newGateway() *arm.AppGateway {
+	ip := w.AddIP(NodeGroup, AppGatewayID.Name()+"-appgwpip", "203.0.113.10")
 	ip.Attachment = w.part("frontendIPConfigurations", "public")
-	return &arm.Gateway{Resource: named(GatewayID), GatewayProperties: arm.GatewayProperties{State: arm.Succeeded, Operational: "Running",
+	return &arm.AppGateway{Resource: named(AppGatewayID), AppGatewayProperties: arm.AppGatewayProperties{State: arm.Succeeded, Operational: "Running",
 		SKU:              arm.SKU{Name: "Standard_v2", Tier: "Standard_v2", Capacity: 2},
 		IPConfigurations: []arm.Part[arm.Frontend]{{Name: "gateway", Props: arm.Frontend{Subnet: arm.Ref{ID: w.Subnet("gateway").ID}}}},
 		Frontends:        []arm.Part[arm.Frontend]{{Name: "public", Props: arm.Frontend{PublicIP: arm.Ref{ID: ip.ID}}}}}}
@@ -27,7 +26,7 @@ func (w *World) part(collection, name string) arm.Ref {
 	if name == "" {
 		return arm.Ref{}
 	}
-	return arm.Ref{ID: GatewayID.Child(collection, name)}
+	return arm.Ref{ID: AppGatewayID.Child(collection, name)}
 }
 
 // parts collects a gateway's parts, each name once.
@@ -55,7 +54,7 @@ func (w *World) SetRouting(config agic.Config) {
 	pools, settings, probes := parts[arm.BackendPool]{}, parts[arm.HTTPSettings]{}, parts[arm.Probe]{}
 	ports, listeners, rules, pathMaps := parts[arm.FrontendPort]{}, parts[arm.Listener]{}, parts[arm.Rule]{}, parts[arm.PathMap]{}
 	certificates, redirects := parts[arm.Certificate]{}, parts[arm.Redirect]{}
-	for _, certificate := range w.Gateway.Certificates {
+	for _, certificate := range w.AppGateway.Certificates {
 		certificates[certificate.Name] = certificate.Props
 	}
 	target := func(route agic.Route) arm.Target {
@@ -92,7 +91,7 @@ func (w *World) SetRouting(config agic.Config) {
 		}
 		rules["rr-"+l.Name] = rule
 	}
-	g := w.Gateway
+	g := w.AppGateway
 	g.Pools, g.Settings, g.Probes, g.Certificates = pools.list(), settings.list(), probes.list(), certificates.list()
 	g.Redirects, g.TCPListeners, g.TCPRules = redirects.list(), nil, nil
 	g.Ports, g.Listeners, g.Rules, g.PathMaps = ports.list(), listeners.list(), rules.list(), pathMaps.list()

@@ -13,19 +13,19 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"aksdoctor/internal/kube"
-	"aksdoctor/internal/snapshot"
-
 	"google.golang.org/protobuf/encoding/protowire"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"aksdoctor/internal/kube"
+	"aksdoctor/internal/snapshot"
 )
 
 // Object is a Kubernetes object.
@@ -102,8 +102,46 @@ var (
 	kubePath = regexp.MustCompile(`^/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/log)?$`)
 	kinds    = []kube.Kind{kube.Nodes, kube.Namespaces, kube.Pods, kube.Services, kube.Endpoints, kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Events,
 		kube.Deployments, kube.Ingresses, kube.IngressClasses, kube.NetworkPolicies, kube.AccessReviews, kube.NginxControllers,
-		kube.ProhibitedTargets, kube.Rewrites, kube.OverlayConfigs}
+		kube.ProhibitedTargets, kube.Rewrites, kube.OverlayConfigs, kube.DaemonSets, kube.StatefulSets, kube.EndpointSlices, IngressRoutes}
 )
+
+// IngressRoutes is Traefik's own kind of route.
+var IngressRoutes = kube.Kind{Group: "traefik.io", Version: "v1alpha1", Plural: "ingressroutes", Name: "IngressRoute"}
+
+// groups answers discovery. A group of custom resources is there once it has an object.
+func (w *World) groups() reply {
+	list := metav1.APIGroupList{Groups: []metav1.APIGroup{{Name: "apps"}}}
+	if len(w.objects[IngressRoutes.Name]) > 0 {
+		list.Groups = append(list.Groups, metav1.APIGroup{Name: IngressRoutes.Group, Versions: []metav1.GroupVersionForDiscovery{{Version: IngressRoutes.Version}}})
+	}
+	return jsonReply(http.StatusOK, list)
+}
+
+// stored returns the objects of a kind. EndpointSlices mirror the Endpoints, as in a cluster.
+func (w *World) stored(kind kube.Kind) []Object {
+	objects := slices.Collect(maps.Values(w.objects[kind.Name]))
+	if kind == kube.EndpointSlices {
+		for _, endpoints := range All[*snapshot.APIEndpoints](w) {
+			for _, subset := range endpoints.Subsets {
+				objects = append(objects, sliceOf(endpoints.ObjectMeta, subset))
+			}
+		}
+	}
+	return objects
+}
+
+func sliceOf(object metav1.ObjectMeta, subset snapshot.APISubset) *discoveryv1.EndpointSlice {
+	object.Labels = map[string]string{discoveryv1.LabelServiceName: object.Name}
+	slice := &discoveryv1.EndpointSlice{ObjectMeta: object}
+	for _, port := range subset.Ports {
+		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Port: &port.Port})
+	}
+	for i, address := range slices.Concat(subset.Addresses, subset.NotReadyAddresses) {
+		conditions := discoveryv1.EndpointConditions{Ready: new(i < len(subset.Addresses))}
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{address.IP}, Conditions: conditions})
+	}
+	return slice
+}
 
 // KubeRefusal is the body with which the API server refuses a request.
 func KubeRefusal(status int) []byte {
@@ -118,6 +156,9 @@ func (w *World) forbids(verb, resource, namespace string) bool {
 }
 
 func (w *World) serveKube(r request) reply {
+	if r.URL.Path == "/apis" {
+		return w.groups()
+	}
 	parts := kubePath.FindStringSubmatch(r.URL.Path)
 	i := slices.IndexFunc(kinds, func(k kube.Kind) bool { return parts != nil && k.Plural == parts[2] })
 	if i < 0 {
@@ -172,7 +213,7 @@ func (w *World) list(r request, kind kube.Kind, namespace string) reply {
 		return kubeError(http.StatusBadRequest)
 	}
 	items := []Object{}
-	for _, object := range w.objects[kind.Name] {
+	for _, object := range w.stored(kind) {
 		own := fields.Set{"metadata.name": object.GetName()}
 		if e, ok := object.(*corev1.Event); ok {
 			own = fields.Set{"involvedObject.name": e.InvolvedObject.Name, "involvedObject.kind": e.InvolvedObject.Kind, "reason": e.Reason}

@@ -33,7 +33,7 @@ const NoConnection = "Cannot connect to server. Check whether any NSG/UDR/Firewa
 var Scenarios = []Scenario{
 	{Name: DefaultScenario, About: "Terraform enabled the add-on, and an hour later there is no gateway", breakIt: func(w *World) {
 		w.Revoke(AGICIdentity, w.Subnet("gateway").ID)
-		w.Gateway = nil
+		w.AppGateway = nil
 		w.Secure("shop", "storefront", 9*24*time.Hour+12*time.Hour)
 		w.StartAGIC()
 		w.Age()
@@ -59,7 +59,7 @@ var Scenarios = []Scenario{
 		Get[*corev1.Service](w, "payments", "checkout").Spec.Ports[0].Port = 443
 		w.Refuse(arm.Problem{Code: "ApplicationGatewayProbeProtocolMustMatchBackendHttpSettinsProtocol", Message: "Probe pb-payments-checkout-443-checkout has another protocol."})
 	}},
-	{Name: "gateway-stopped", About: "Someone stopped the gateway", breakIt: func(w *World) { w.Gateway.Operational = "Stopped" }},
+	{Name: "gateway-stopped", About: "Someone stopped the gateway", breakIt: func(w *World) { w.AppGateway.Operational = "Stopped" }},
 	{Name: "nsg-blocks", About: "A security rule keeps the gateway from the pods", breakIt: func(w *World) {
 		w.AddRules("nodes", Rule("deny-lateral", 200, "Deny", "VirtualNetwork", "*"))
 		w.ProbeLog = func(string) string { return NoConnection }
@@ -71,6 +71,15 @@ var Scenarios = []Scenario{
 		w.UseOutboundIP(w.AddIP(NetworkGroup, "pip-egress", "203.0.113.50"))
 		w.Warn(w.AddBalanced("iot", "mqtt", "", 8883), "SyncLoadBalancerFailed",
 			"Error syncing load balancer: LinkedAuthorizationFailed: the client may not perform "+rbac.JoinPublicIP+" on pip-egress")
+	}},
+	{Name: "nginx-crashing", About: "Every pod of ingress-nginx runs out of memory, and its Ingresses look fine", breakIt: func(w *World) {
+		w.MoveTo(w.InstallNginx())
+		w.StopPods(NginxService, OutOfMemory)
+	}},
+	{Name: "traefik-policy", About: "A NetworkPolicy shuts Traefik out of the blog, and one route is of Traefik's own kind", breakIt: func(w *World) {
+		w.MoveTo(w.InstallTraefik())
+		w.Isolate("blog")
+		w.AddIngressRoute("status", "status.example.com")
 	}},
 	{Name: "reader-only", About: "The routes are wiped, and you may only read", breakIt: func(w *World) {
 		w.Overwrite()

@@ -17,12 +17,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/kube"
 	"aksdoctor/internal/rbac"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/traffic/agic"
 )
 
 // The simulated subscription's names.
@@ -31,7 +31,7 @@ const (
 	Group               = Subscription + "/resourceGroups/rg-shop"
 	NetworkGroup        = Subscription + "/resourceGroups/rg-shop-network"
 	NodeGroup           = Subscription + "/resourceGroups/MC_rg-shop_aks-shop_westeurope"
-	GatewayID           = NodeGroup + "/providers/Microsoft.Network/applicationGateways/agw-shop"
+	AppGatewayID        = NodeGroup + "/providers/Microsoft.Network/applicationGateways/agw-shop"
 
 	ClusterIdentity = "c1000000-0000-4000-8000-000000000001"
 	AGICIdentity    = "a9000000-0000-4000-8000-000000000002"
@@ -64,13 +64,13 @@ func New() *World {
 	w.Ingress("shop", "storefront").Annotations[agic.AnnotationPrefix+agic.SSLRedirect] = "true"
 	w.Add(&networkingv1.IngressClass{ObjectMeta: meta("", agic.DefaultClass), Spec: networkingv1.IngressClassSpec{Controller: agic.DefaultController}})
 	subnet := w.Subnet("gateway").ID
-	w.InstallAGIC(agic.AddonKey, map[string]string{"APPGW_NAME": GatewayID.Name(), "APPGW_ENABLE_DEPLOY": "true", "APPGW_SUBNET_ID": string(subnet)})
+	w.InstallAGIC(agic.AddonKey, map[string]string{"APPGW_NAME": AppGatewayID.Name(), "APPGW_ENABLE_DEPLOY": "true", "APPGW_SUBNET_ID": string(subnet)})
 	addon := &w.Cluster.Addons.AGIC
-	addon.Enabled, addon.Config.EffectiveID, addon.Config.Subnet = true, GatewayID, subnet
+	addon.Enabled, addon.Config.EffectiveID, addon.Config.Subnet = true, AppGatewayID, subnet
 	addon.Identity = arm.AddonIdentity{ObjectID: AGICIdentity, ClientID: agicClientID}
 	w.Grant(AGICIdentity, rbac.Contributor, NodeGroup)
 	w.Grant(AGICIdentity, rbac.NetworkContributor, subnet)
-	w.Gateway = w.newGateway()
+	w.AppGateway = w.newGateway()
 	w.StartAGIC()
 	w.Age()
 	return w

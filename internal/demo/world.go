@@ -33,7 +33,7 @@ type World struct {
 	Cluster *arm.Cluster
 	// ClusterExtra is JSON that is merged into the cluster's, for fields that aksdoctor does not know.
 	ClusterExtra string
-	Gateway      *arm.Gateway // nil while there is none
+	AppGateway   *arm.AppGateway // nil while there is none
 	VNet         *arm.VNet
 	Balancer     *arm.LoadBalancer
 	Assignments  []arm.RoleAssignment

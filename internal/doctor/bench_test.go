@@ -93,7 +93,7 @@ func BenchmarkCheck(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
 					diagnosis := demotest.Examine(b, d)
-					trace.Request(diagnosis, &url.URL{Host: "shop.example.com", Path: "/api"})
+					_, _ = trace.Request(diagnosis, trace.Query{URL: &url.URL{Host: "shop.example.com", Path: "/api"}})
 					if err := (report.Output{Writer: io.Discard, Format: report.JSON}).Write(report.Of(diagnosis)); err != nil || report.Of(diagnosis).Incomplete() {
 						b.Fatal(err, demotest.Describe(diagnosis))
 					}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"aksdoctor/checks"
-
+	"aksdoctor/checks/appgw"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/snapshot"
@@ -93,7 +93,9 @@ func (i inventory) kubernetes(s *snapshot.Snapshot) {
 				}
 			}
 			for key, value := range ingress.Annotations {
-				add(name+" annotation "+key, value)
+				if value != snapshot.NotKept {
+					add(name+" annotation "+key, value)
+				}
 			}
 		}
 	}
@@ -142,16 +144,17 @@ func (i inventory) azure(d *Diagnosis) {
 			add("Node pool "+pool.Name, append([]string{pool.VMSize}, pool.Taints...)...)
 		}
 	}
-	for _, site := range d.All.Sites {
-		if !site.Gateway.Unknown() {
-			add, name := i.section(site.GatewayID.Key()), "Gateway "+site.GatewayID.Name()
-			if gateway := site.Gateway.Value; gateway != nil {
-				add(name, gateway.SKU.Tier, gateway.Operational)
-			}
-			for _, listener := range site.Live {
-				for _, route := range listener.Routes {
-					add(name+" route "+listener.URL(route.Path), cmp.Or(route.Pool, "a redirect"))
-				}
+	for _, instance := range appgw.InstancesOf(d.All.Model) {
+		if instance.AppGateway.Unknown() {
+			continue
+		}
+		add, name := i.section(instance.AppGatewayID.Key()), "Gateway "+instance.AppGatewayID.Name()
+		if gateway := instance.AppGateway.Value; gateway != nil {
+			add(name, gateway.SKU.Tier, gateway.Operational)
+		}
+		for _, listener := range instance.Live {
+			for _, route := range listener.Routes {
+				add(name+" route "+listener.URL(route.Path), cmp.Or(route.Pool, "a redirect"))
 			}
 		}
 	}

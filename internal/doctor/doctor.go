@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"aksdoctor/checks"
+	"aksdoctor/checks/all"
 	"aksdoctor/fixes/executor"
 	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/collect"
@@ -46,12 +47,12 @@ type Diagnosis struct {
 	*snapshot.Snapshot
 	View
 	// All is the result before any filter.
-	All checks.Result
+	All *checks.Result
 }
 
 // Diagnose runs the checks on a snapshot.
 func Diagnose(s *snapshot.Snapshot, filter Filter) *Diagnosis {
-	result := checks.Run(s)
+	result := all.Run(s)
 	return &Diagnosis{s, filter.Apply(result), result}
 }
 

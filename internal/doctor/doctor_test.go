@@ -9,12 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"aksdoctor/checks"
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/traffic/agic"
 )
 
 func statusOf(d *doctor.Diagnosis, check string) checks.Status {

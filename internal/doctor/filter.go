@@ -65,7 +65,7 @@ func (f Filter) ignorer() func(*checks.Finding) string {
 }
 
 // Apply filters a result. A root cause that is left out stays as long as one of its symptoms does, but loses its fix.
-func (f Filter) Apply(result checks.Result) View {
+func (f Filter) Apply(result *checks.Result) View {
 	view, incidental := View{}, map[string]bool{}
 	ignored, reasons := f.ignorer(), map[string]string{}
 	shown := map[string]bool{}
@@ -86,7 +86,7 @@ func (f Filter) Apply(result checks.Result) View {
 			finding = LeftOut(finding)
 		}
 		if shown[finding.ID] || incidental[finding.ID] {
-			view.Findings, loud[finding.Check] = append(view.Findings, finding), loud[finding.Check] || finding.Loud()
+			view.Findings, loud[finding.Check] = append(view.Findings, finding), loud[finding.Check] || finding.IsWarningOrError()
 			pending[finding.Check] = pending[finding.Check] || finding.Pending
 		} else if reason := reasons[finding.ID]; reason != "" {
 			view.Ignored = append(view.Ignored, Ignored{finding, reason})
@@ -96,7 +96,7 @@ func (f Filter) Apply(result checks.Result) View {
 		switch {
 		case loud[outcome.ID]:
 		case !f.includes(outcome.ID):
-			outcome.Status, outcome.Reason = checks.Skipped, ""
+			outcome.Status, outcome.Reason, outcome.Limit = checks.Skipped, "", ""
 		case outcome.Reason != "":
 			outcome.Status = checks.Unknown
 		case pending[outcome.ID]:

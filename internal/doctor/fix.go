@@ -89,7 +89,7 @@ func (c Consent) Lacks(finding *checks.Finding) string {
 	if plan.Risk == fixes.Disruptive && !c.Disruptive {
 		flags = append(flags, "--allow-disruptive")
 	}
-	if (plan.Named || !finding.Loud()) && !slices.Contains(c.Named, finding.Check) {
+	if (plan.Named || !finding.IsWarningOrError()) && !slices.Contains(c.Named, finding.Check) {
 		flags = append(flags, "--only "+finding.Check)
 	}
 	return strings.Join(flags, " ")

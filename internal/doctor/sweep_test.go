@@ -146,7 +146,7 @@ func TestAFailedReadIsNeverMissingOrHealthy(t *testing.T) {
 				t.Parallel()
 				sweep(t, scenario, func() mishap { return how }, func(request string, truth, got *doctor.Diagnosis) {
 					for _, f := range got.Findings {
-						if f.Loud() && !slices.ContainsFunc(truth.Findings, func(actual *checks.Finding) bool { return actual.Check == f.Check }) {
+						if f.IsWarningOrError() && !slices.ContainsFunc(truth.Findings, func(actual *checks.Finding) bool { return actual.Check == f.Check }) {
 							t.Errorf("%s: false alarm: %s", request, f.Summary)
 						}
 					}
@@ -176,8 +176,8 @@ func TestOddRepliesStillGiveAReport(t *testing.T) {
 			}
 			for _, how := range []func() mishap{holes, holes, holes, func() mishap { return status(http.StatusNotFound, "ResourceNotFound") }} {
 				sweep(t, scenario, how, func(request string, truth, got *doctor.Diagnosis) {
-					if len(report.Of(got).Checks) != len(truth.Outcomes) || len(trace.Egress(got).Hops) == 0 ||
-						len(trace.Request(got, &url.URL{Host: "shop.example.com"}).Hops) == 0 {
+					path, _ := trace.Request(got, trace.Query{URL: &url.URL{Host: "shop.example.com"}})
+					if len(report.Of(got).Checks) != len(truth.Outcomes) || len(trace.Egress(got).Hops) == 0 || len(path.Hops) == 0 {
 						t.Errorf("%s: the report or a trace is short", request)
 					}
 				})
@@ -229,12 +229,12 @@ func finish(t *testing.T, about string, world *demo.World, intent snapshot.Inten
 	for range 3 {
 		time.Sleep(5 * time.Minute)
 		now := demotest.Examine(t, d)
-		if len(now.Findings) > 0 && now.Findings[0].Fix != nil && now.Findings[0].Loud() {
+		if len(now.Findings) > 0 && now.Findings[0].Fix != nil && now.Findings[0].IsWarningOrError() {
 			demotest.FixFirst(t.Context(), t, d)
 		}
 	}
 	after := demotest.Examine(t, d)
-	if slices.ContainsFunc(after.Findings, func(f *checks.Finding) bool { return f.Loud() && f.Check != "ingress-tls-invalid" }) || len(d.Unfinished(after)) > 0 {
+	if slices.ContainsFunc(after.Findings, func(f *checks.Finding) bool { return f.IsWarningOrError() && f.Check != "ingress-tls-invalid" }) || len(d.Unfinished(after)) > 0 {
 		t.Errorf("%s: not finished:\n%s", about, demotest.Describe(after))
 	}
 	standing := map[string]int{}

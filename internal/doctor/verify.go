@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	"aksdoctor/checks"
+	"aksdoctor/checks/appgw"
 	"aksdoctor/fixes"
 	"aksdoctor/fixes/executor"
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/traffic"
+	"aksdoctor/internal/traffic/agic"
 )
 
 // HealthCheck is the check that waits for Azure.
@@ -36,11 +38,13 @@ func newWatch(before *Diagnosis, root *checks.Finding, plan *fixes.Plan) *watch 
 	}
 	for _, outcome := range before.All.Outcomes {
 		w.reasons[outcome.ID] = outcome.Reason
-		w.checks[outcome.ID] = w.checks[outcome.ID] || root.Site != nil && slices.Contains(checks.SyncChecks, outcome.ID) &&
+		w.checks[outcome.ID] = w.checks[outcome.ID] || w.wakesAGIC() && slices.Contains(appgw.SyncChecks, outcome.ID) &&
 			outcome.ID != "agic-sync-failing" // the gateway itself shows success, so a log that cannot be read does not hold it up
 	}
 	return w
 }
+
+func (w *watch) wakesAGIC() bool { return agic.InstanceOf(w.root.Door) != nil }
 
 // blind says why a watched check cannot be made, and whether it could not before either.
 // A finding that cannot be seen has not gone.
@@ -77,10 +81,11 @@ func (w *watch) replan(now *Diagnosis) (*fixes.Plan, error) {
 	return nil, nil
 }
 
-// concerns reports whether a finding is part of the fault: it was, or it is a new one in the same AGIC's syncing.
+// concerns reports whether a finding is part of the fault: it was, or the same AGIC's syncing is newly at fault or under way.
 func (w *watch) concerns(f *checks.Finding) bool {
 	own, known := w.own[f.ID]
-	return own || !known && w.root.Site != nil && f.Syncs(w.root.Site.Key)
+	isSyncing := w.wakesAGIC() && f.Door != nil && f.Door.ID == w.root.Door.ID && slices.Contains(appgw.SyncChecks, f.Check)
+	return own || isSyncing && (!known || f.Pending && f.Check == w.root.Check)
 }
 
 func (w *watch) observe(now *Diagnosis, beforeRestart bool) executor.Observation {
@@ -89,42 +94,43 @@ func (w *watch) observe(now *Diagnosis, beforeRestart bool) executor.Observation
 	for _, f := range now.All.Findings { // roots come first
 		byID[f.ID] = f
 		switch cause := byID[f.CausedBy]; {
-		case !w.concerns(f) || !f.Loud() && !f.Pending && f.ID != w.root.ID:
+		case !w.concerns(f) || !f.IsWarningOrError() && !f.Pending && f.ID != w.root.ID:
 		case cause != nil && !w.concerns(cause):
 			seen.Remains = cause.Summary
 		default:
 			seen.Left = append(seen.Left, f.Summary)
 		}
 	}
-	if site := w.siteIn(now); site != nil && site.Gateway.OK() && site.Gateway.Value.State.Busy() {
+	if instance := w.agicIn(now); instance != nil && instance.AppGateway.OK() && instance.AppGateway.Value.State.Busy() {
 		seen.Left = append(seen.Left, "Azure is updating the gateway")
 	}
 	seen.Unseen, seen.StaysUnseen = w.blind(now)
-	if beforeRestart && w.root.Site != nil {
-		seen.Restart = now.All.Restart(w.root.Site.Key, w.plan)
+	if beforeRestart && w.wakesAGIC() {
+		seen.Restart = appgw.ClearRestart(now.All, w.root.Door.ID, w.plan)
 	}
 	return seen
 }
 
-func (w *watch) siteIn(d *Diagnosis) *agic.Site {
-	for _, site := range d.All.Sites {
-		if w.root.Site != nil && site.Key == w.root.Site.Key {
-			return site
-		}
+func (w *watch) agicIn(d *Diagnosis) *agic.Instance {
+	if !w.wakesAGIC() {
+		return nil
 	}
-	return nil
+	return appgw.Find(d.All, w.root.Door.ID)
 }
 
 // guardNeedsHealth reports whether the guard's verdict rests on backend health, which is slow to get.
 func (w *watch) guardNeedsHealth() bool {
-	site := w.siteIn(w.last)
-	return site != nil && len(site.Strays()) > 0
+	instance := w.agicIn(w.last)
+	return instance != nil && len(instance.Strays()) > 0
 }
 
 // nextLook says what to read again: the Kubernetes side, the gateway, and what the plan wrote until that shows.
 func (w *watch) nextLook(beforeRestart bool) Options {
 	settled := w.last.Clone()
-	settled.Gateways, settled.Deployments, settled.Health = nil, nil, nil
+	settled.AppGateways, settled.Deployments, settled.Health = nil, nil, nil
+	if w.root.Stage == traffic.AtBalancerProbe {
+		settled.Balancers = nil
+	}
 	if beforeRestart {
 		settled.Secrets = nil
 	}

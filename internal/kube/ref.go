@@ -28,6 +28,9 @@ var (
 	ServiceAccounts   = Kind{"", "v1", "serviceaccounts", "ServiceAccount"}
 	Events            = Kind{"", "v1", "events", "Event"}
 	Deployments       = Kind{"apps", "v1", "deployments", "Deployment"}
+	DaemonSets        = Kind{"apps", "v1", "daemonsets", "DaemonSet"}
+	StatefulSets      = Kind{"apps", "v1", "statefulsets", "StatefulSet"}
+	EndpointSlices    = Kind{"discovery.k8s.io", "v1", "endpointslices", "EndpointSlice"}
 	Ingresses         = Kind{"networking.k8s.io", "v1", "ingresses", "Ingress"}
 	IngressClasses    = Kind{"networking.k8s.io", "v1", "ingressclasses", "IngressClass"}
 	NetworkPolicies   = Kind{"networking.k8s.io", "v1", "networkpolicies", "NetworkPolicy"}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -108,6 +109,22 @@ func ListCustom[T any](ctx context.Context, c *Client, ref kube.Ref) ([]T, error
 		return nil, c.explain(errHollow, "list", ref)
 	}
 	return list.Items, nil
+}
+
+// Groups lists the API groups that the server has, each with its versions, the preferred one first.
+func (c *Client) Groups(ctx context.Context) (map[string][]string, error) {
+	body, err := c.rest.Get().AbsPath("/apis").MaxRetries(retries).Do(ctx).Raw()
+	var list metav1.APIGroupList
+	if err == nil && (json.Unmarshal(body, &list) != nil || len(list.Groups) == 0) {
+		err = errHollow
+	}
+	groups := map[string][]string{}
+	for _, group := range list.Groups {
+		for _, version := range group.Versions {
+			groups[group.Name] = append(groups[group.Name], version.Version)
+		}
+	}
+	return groups, c.explain(err, "list", kube.Kind{Plural: "API groups"}.In(""))
 }
 
 // NamespacesWith lists the namespaces that have an object of that name. It asks for metadata only.

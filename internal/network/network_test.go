@@ -73,7 +73,7 @@ func TestAGroupAgreesWithEveryPacket(t *testing.T) {
 			}
 		}
 		got := network.NewGroup(rapid.Permutation(parts).Draw(t, "order"), network.Prefixes("10.0.0.0/24")).
-			Decide(network.Flow{From: network.End{Range: from}, To: network.End{Range: to}, Ports: network.Port(port)}).Access
+			Decide(network.Crossing{From: network.End{Range: from}, To: network.End{Range: to}, Ports: network.Port(port)}).Access
 		if got == network.Allowed && seen[false] || got == network.Blocked && seen[true] || got == network.Unseen || got == network.Partly && from.IsSingleIP() && to.IsSingleIP() {
 			t.Fatalf("got %v, and the packets gave %v", got, seen)
 		}
@@ -96,7 +96,7 @@ func TestTagsAndWhatCannotBeSeen(t *testing.T) {
 		"an application security group":   {group, subnet, network.Unseen},
 		"a range that BGP may bring":      {demo.Rule("other", 100, "Deny", "Internet", "*"), network.End{Range: network.IPv4("192.168.0.0/24")}, network.Unseen},
 	} {
-		if got := network.NewGroup([]arm.Part[arm.SecurityRule]{c.rule}, vnet).Decide(network.Flow{From: c.from, To: subnet, Ports: network.Port(443)}); got.Access != c.want {
+		if got := network.NewGroup([]arm.Part[arm.SecurityRule]{c.rule}, vnet).Decide(network.Crossing{From: c.from, To: subnet, Ports: network.Port(443)}); got.Access != c.want {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
@@ -135,7 +135,13 @@ func TestPoliciesAgreeWithEveryAddress(t *testing.T) {
 				}
 			}
 		}
-		got, _ := network.NewPolicies(policies).Admit(from, pod, 80)
+		s, got := &snapshot.Snapshot{}, network.Allowed
+		s.Policies.Put("shop", snapshot.Found(policies))
+		flow := network.Flow{To: network.Place{Namespace: "shop", Pod: snapshot.Found(pod)}, Ports: network.Port(80)}
+		flow.From.Range = from
+		for _, step := range network.New(s).Evaluate(flow) {
+			got = step.Access
+		}
 		if got == network.Allowed && isolated && len(admitted) < len(addresses(from)) || got == network.Blocked && len(admitted) > 0 ||
 			got != network.Allowed && !isolated || got == network.Partly && from.IsSingleIP() {
 			t.Fatalf("got %v, with %d addresses admitted", got, len(admitted))

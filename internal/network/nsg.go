@@ -47,8 +47,8 @@ func (p Ports) String() string {
 	return strconv.Itoa(int(p.First)) + "-" + strconv.Itoa(int(p.Last))
 }
 
-// Flow is every connection from one end to some ports of another.
-type Flow struct {
+// Crossing is a flow as one security group sees it.
+type Crossing struct {
 	Outbound bool
 	UDP      bool
 	From, To End
@@ -152,7 +152,7 @@ const (
 var clientPorts = Ports{1024, 65535}
 
 // Decide walks the rules by priority until one takes in the whole flow.
-func (g Group) Decide(flow Flow) Decision {
+func (g Group) Decide(flow Crossing) Decision {
 	protocol := "tcp"
 	if flow.UDP {
 		protocol = "udp"

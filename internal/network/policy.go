@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -14,73 +15,140 @@ import (
 	"aksdoctor/internal/snapshot"
 )
 
-// Policies is a namespace's NetworkPolicies for incoming traffic.
-type Policies []policy
-
+// policy is one direction of a NetworkPolicy.
 type policy struct {
-	snapshot.Policy
-	selects labels.Selector
+	name     string
+	outbound bool
+	selects  labels.Selector
+	rules    []policyRule
 }
 
-// NewPolicies leaves out policies that only limit egress.
-func NewPolicies(all []snapshot.Policy) Policies {
-	var policies Policies
-	for _, p := range all {
-		selector, err := metav1.LabelSelectorAsSelector(&p.Spec.PodSelector)
-		if err == nil && (len(p.Spec.PolicyTypes) == 0 || slices.Contains(p.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)) {
-			policies = append(policies, policy{p, selector})
+type policyRule struct {
+	peers []networkingv1.NetworkPolicyPeer
+	ports []networkingv1.NetworkPolicyPort
+}
+
+func (n *Network) policiesIn(namespace string) []policy {
+	var policies []policy
+	for _, p := range n.s.Policies.Get(namespace).Value {
+		in := policy{name: p.Name, selects: selectorOf(&p.Spec.PodSelector)}
+		out := policy{name: p.Name, selects: in.selects, outbound: true}
+		for _, rule := range p.Spec.Ingress {
+			in.rules = append(in.rules, policyRule{rule.From, rule.Ports})
+		}
+		for _, rule := range p.Spec.Egress {
+			out.rules = append(out.rules, policyRule{rule.To, rule.Ports})
+		}
+		types := p.Spec.PolicyTypes
+		if len(types) == 0 || slices.Contains(types, networkingv1.PolicyTypeIngress) {
+			policies = append(policies, in)
+		}
+		if len(types) == 0 && len(out.rules) > 0 || slices.Contains(types, networkingv1.PolicyTypeEgress) {
+			policies = append(policies, out)
 		}
 	}
 	return policies
 }
 
-// Admit decides TCP from a range outside the cluster to a pod's port, and names the policies that isolate the pod.
-func (ps Policies) Admit(from netip.Prefix, pod *snapshot.Pod, port int32) (Access, []string) {
-	var isolating []string
+// selectorOf takes an absent selector to match everything, as a peer of a policy does.
+func selectorOf(selector *metav1.LabelSelector) labels.Selector {
+	parsed, err := metav1.LabelSelectorAsSelector(cmp.Or(selector, &metav1.LabelSelector{}))
+	if err != nil {
+		return labels.Nothing()
+	}
+	return parsed
+}
+
+// throughPolicies decides a flow by the policies of its source, or else of its destination.
+func (n *Network) throughPolicies(flow Flow, outbound bool) []Step {
+	own, peer := flow.To, flow.From
+	if outbound {
+		own, peer = peer, own
+	}
+	if own.Namespace == "" {
+		return nil
+	}
+	step := Step{By: ByPolicy, Decision: Decision{Access: Unseen}, Outbound: outbound, Unknown: n.s.Policies.Get(own.Namespace).Why()}
 	admitted := none
-	for _, p := range ps {
-		if !p.selects.Matches(labels.Set(pod.Labels)) {
+	for _, p := range cached(n.policies, own.Namespace, n.policiesIn) {
+		if p.outbound != outbound {
 			continue
 		}
-		isolating = append(isolating, p.Name)
-		for _, r := range p.Spec.Ingress {
-			if len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, func(rp networkingv1.NetworkPolicyPort) bool { return opens(rp, pod, port) }) {
-				admitted = max(admitted, peerOverlap(r.From, from))
+		step.Unknown = own.Pod.Why()
+		if !own.Pod.OK() || own.Pod.Value.HostNetwork || !p.selects.Matches(labels.Set(own.Pod.Value.Labels)) {
+			continue
+		}
+		step.Policies = append(step.Policies, p.name)
+		for _, rule := range p.rules {
+			if rule.opens(flow) {
+				admitted = max(admitted, n.peerOverlap(rule.peers, own.Namespace, peer))
 			}
 		}
 	}
 	switch {
-	case len(isolating) == 0 || admitted == all:
-		return Allowed, isolating
-	case admitted == some:
-		return Partly, isolating
+	case step.Unknown != "":
+	case len(step.Policies) == 0:
+		return nil
+	case admitted == unseen:
+		step.Unknown = cmp.Or(peer.Pod.Why(), n.s.NamespaceLabels.Get(peer.Namespace).Why())
+	default:
+		step.Access = map[overlap]Access{none: Blocked, some: Partly, all: Allowed}[admitted]
 	}
-	return Blocked, isolating
+	return []Step{step}
 }
 
-func opens(rule networkingv1.NetworkPolicyPort, pod *snapshot.Pod, port int32) bool {
-	switch {
-	case ptr.Deref(rule.Protocol, corev1.ProtocolTCP) != corev1.ProtocolTCP:
-		return false
-	case rule.Port == nil:
-		return true
-	case rule.Port.Type == intstr.String:
-		return slices.ContainsFunc(pod.Ports, func(p snapshot.PodPort) bool { return p.Name == rule.Port.StrVal && p.Port == port })
+func (r policyRule) opens(flow Flow) bool {
+	protocol, port := corev1.ProtocolTCP, flow.Ports.First
+	if flow.UDP {
+		protocol = corev1.ProtocolUDP
 	}
-	return rule.Port.IntVal <= port && port <= ptr.Deref(rule.EndPort, rule.Port.IntVal)
-}
-
-// peerOverlap looks at ipBlocks only: a selector matches pods, and the source is not one.
-func peerOverlap(peers []networkingv1.NetworkPolicyPeer, from netip.Prefix) overlap {
-	found := when(len(peers) == 0, all)
-	for _, peer := range peers {
-		if peer.IPBlock == nil {
-			continue
+	return len(r.ports) == 0 || slices.ContainsFunc(r.ports, func(opened networkingv1.NetworkPolicyPort) bool {
+		switch {
+		case ptr.Deref(opened.Protocol, corev1.ProtocolTCP) != protocol:
+			return false
+		case opened.Port == nil:
+			return true
+		case opened.Port.Type == intstr.String:
+			isNamed := func(p snapshot.PodPort) bool { return p.Name == opened.Port.StrVal && p.Port == port }
+			return !flow.To.Pod.OK() || slices.ContainsFunc(flow.To.Pod.Value.Ports, isNamed)
 		}
-		block, _ := Prefix(peer.IPBlock.CIDR)
-		except := Prefixes(peer.IPBlock.Except...)
-		found = max(found, when(Covers(block, from) && !slices.ContainsFunc(except, from.Overlaps), all),
-			when(block.Overlaps(from) && !Within(except, from), some))
+		return opened.Port.IntVal <= port && port <= ptr.Deref(opened.EndPort, opened.Port.IntVal)
+	})
+}
+
+// peerOverlap is how much of a place the peers of a rule in some namespace take in.
+func (n *Network) peerOverlap(peers []networkingv1.NetworkPolicyPeer, namespace string, place Place) overlap {
+	// A pod on the host's network counts as its node, which may always reach the pods on it.
+	onHost := place.Pod.OK() && place.Pod.Value.HostNetwork
+	found := max(when(len(peers) == 0, all), when(onHost, some))
+	for _, peer := range peers {
+		switch {
+		case peer.IPBlock != nil:
+			found = max(found, blockOverlap(peer.IPBlock, place.Range))
+		case place.Namespace == "" || place.Pod.Absent(): // a selector matches only pods
+		case place.Pod.Unknown():
+			found = max(found, unseen)
+		case selectorOf(peer.PodSelector).Matches(labels.Set(place.Pod.Value.Labels)):
+			found = max(found, n.namespaceOverlap(peer.NamespaceSelector, namespace, place.Namespace))
+		}
 	}
 	return found
+}
+
+func blockOverlap(block *networkingv1.IPBlock, p netip.Prefix) overlap {
+	whole, _ := Prefix(block.CIDR)
+	except := Prefixes(block.Except...)
+	return max(when(Covers(whole, p) && !slices.ContainsFunc(except, p.Overlaps), all), when(whole.Overlaps(p) && !Within(except, p), some))
+}
+
+func (n *Network) namespaceOverlap(selector *metav1.LabelSelector, own, other string) overlap {
+	if selector == nil {
+		return when(own == other, all)
+	}
+	read, selects := n.s.NamespaceLabels.Get(other), selectorOf(selector)
+	requirements, _ := selects.Requirements()
+	if !read.OK() && slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != corev1.LabelMetadataName }) {
+		return unseen
+	}
+	return when(selects.Matches(labels.Merge(read.Value, labels.Set{corev1.LabelMetadataName: other})), all)
 }

@@ -44,6 +44,9 @@ func markdown(r *Report) string {
 	if !r.TakenAt.IsZero() {
 		b.WriteString("Read at " + r.TakenAt.Format(time.RFC3339) + ". ")
 	}
+	if r.Coverage != nil {
+		b.WriteString(inline(r.Coverage.Line) + ". ")
+	}
 	b.WriteString(r.Tally() + ".\n\n")
 	for _, attempt := range r.Fixes {
 		b.WriteString("## Fix " + inline(attempt.Headline()) + "\n\n" + paragraph("Check", attempt.Check) +

@@ -211,6 +211,9 @@ func (p *Page) report(r *Report) {
 		p.Line("  ", Faint.Render(text.List(gap.checks, 6)))
 	}
 	p.WriteString("\n")
+	if r.Coverage != nil {
+		p.Line("", r.Coverage.Line)
+	}
 	p.Line("", r.Tally())
 }
 

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -20,18 +21,19 @@ const SchemaVersion = 1
 
 // Report is the result of `check`, `--fix` or `terraform`.
 type Report struct {
-	SchemaVersion int             `json:"schemaVersion"`
-	Cluster       *Cluster        `json:"cluster,omitempty"`
-	Path          string          `json:"path,omitempty" jsonschema:"the Terraform folder or plan that was read"`
-	Namespace     string          `json:"namespace,omitempty" jsonschema:"the namespace that -n named"`
-	TakenAt       time.Time       `json:"takenAt,omitzero"`
-	Simulated     bool            `json:"simulated,omitempty"`
-	Checks        []Check         `json:"checks"`
-	Findings      []Finding       `json:"findings" jsonschema:"root causes first, then by severity"`
-	Ignored       []Ignored       `json:"ignored,omitempty"`
-	Since         time.Time       `json:"since,omitzero" jsonschema:"when the snapshot of --since was taken"`
-	Changes       []doctor.Change `json:"changes,omitempty"`
-	Fixes         []Attempt       `json:"fixes,omitempty" jsonschema:"what --fix did or would do"`
+	SchemaVersion int              `json:"schemaVersion"`
+	Cluster       *Cluster         `json:"cluster,omitempty"`
+	Path          string           `json:"path,omitempty" jsonschema:"the Terraform folder or plan that was read"`
+	Namespace     string           `json:"namespace,omitempty" jsonschema:"the namespace that -n named"`
+	TakenAt       time.Time        `json:"takenAt,omitzero"`
+	Simulated     bool             `json:"simulated,omitempty"`
+	Coverage      *doctor.Coverage `json:"coverage,omitempty" jsonschema:"how many routes were checked, and which were not"`
+	Checks        []Check          `json:"checks"`
+	Findings      []Finding        `json:"findings" jsonschema:"root causes first, then by severity"`
+	Ignored       []Ignored        `json:"ignored,omitempty"`
+	Since         time.Time        `json:"since,omitzero" jsonschema:"when the snapshot of --since was taken"`
+	Changes       []doctor.Change  `json:"changes,omitempty"`
+	Fixes         []Attempt        `json:"fixes,omitempty" jsonschema:"what --fix did or would do"`
 
 	// Again is the command that reads the same cluster or source, for the hint on how to apply a fix.
 	Again string `json:"-"`
@@ -54,6 +56,8 @@ type Check struct {
 	Reason string        `json:"reason,omitempty" jsonschema:"what could not be read, and what that needs"`
 
 	doc checks.Doc
+	// unknown is Reason, unless that names something that no rights would reveal.
+	unknown string
 }
 
 // Finding is one fault, or one thing worth knowing.
@@ -143,7 +147,7 @@ func (a Attempt) String() string {
 func New(view doctor.View) *Report {
 	r := &Report{SchemaVersion: SchemaVersion, Findings: make([]Finding, 0, len(view.Findings))}
 	for _, outcome := range view.Outcomes {
-		r.Checks = append(r.Checks, Check{outcome.ID, outcome.Status, outcome.Reason, outcome.Doc})
+		r.Checks = append(r.Checks, Check{outcome.ID, outcome.Status, cmp.Or(outcome.Reason, outcome.Limit), outcome.Doc, outcome.Reason})
 	}
 	for _, f := range view.Findings {
 		r.Findings = append(r.Findings, NewFinding(f))
@@ -157,7 +161,7 @@ func New(view doctor.View) *Report {
 // Of reports a cluster's diagnosis.
 func Of(d *doctor.Diagnosis) *Report {
 	r := New(d.View)
-	r.Cluster, r.TakenAt = ClusterOf(d), d.TakenAt.Truncate(time.Second)
+	r.Cluster, r.TakenAt, r.Coverage = ClusterOf(d), d.TakenAt.Truncate(time.Second), new(d.Coverage())
 	return r
 }
 
@@ -240,7 +244,7 @@ func (r *Report) Reaches(threshold checks.Severity) bool {
 
 // Incomplete reports whether a check could not be made, in whole or in part.
 func (r *Report) Incomplete() bool {
-	return slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Reason != "" })
+	return slices.ContainsFunc(r.Checks, func(c Check) bool { return c.unknown != "" })
 }
 
 // roots yields each root cause with its symptoms.

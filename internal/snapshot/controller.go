@@ -92,14 +92,7 @@ func NewController(d *appsv1.Deployment, container *corev1.Container) *Controlle
 	controller := &Controller{Meta: NewMeta(&d.ObjectMeta), Replicas: ptr.Deref(d.Spec.Replicas, 1), Container: container.Name,
 		Image: container.Image, ServiceAccount: cmp.Or(template.Spec.ServiceAccountName, "default"), PodLabels: template.Labels,
 		Tolerations: template.Spec.Tolerations}
-	if limit, ok := container.Resources.Limits[corev1.ResourceMemory]; ok {
-		controller.MemoryLimit = limit.String()
-	}
-	for _, c := range d.Status.Conditions {
-		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
-			controller.Blocked = text.Redact(c.Message)
-		}
-	}
+	controller.MemoryLimit, controller.Blocked = memoryLimit(container), NewDeployment(d).Blocked
 	return controller
 }
 
@@ -161,9 +154,7 @@ func NewControllerPod(p *corev1.Pod, container string) ControllerPod {
 		if waiting := status.State.Waiting; waiting != nil {
 			pod.Reason, pod.Message = waiting.Reason, text.Redact(waiting.Message)
 		}
-		if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
-			pod.Exit = Exit{cmp.Or(ended.Reason, "Error"), ended.ExitCode, ended.FinishedAt.UTC()}
-		}
+		pod.Exit = lastExit(status)
 	}
 	return pod
 }

@@ -14,8 +14,8 @@ import (
 
 const (
 	format = "aksdoctor-snapshot"
-	// Version is the file format's. A change that an older file does not fit needs a migration in Load.
-	Version = 1
+	// Version is the file format's. A change that an older file does not fit needs a migration in Parse.
+	Version = 2
 	// LimitMiB bounds a snapshot's size once unpacked.
 	LimitMiB = 256
 )
@@ -90,6 +90,9 @@ func Parse(r io.Reader) (*Snapshot, error) {
 		return nil, fmt.Errorf("has format version %d, and this aksdoctor reads up to %d; upgrade aksdoctor", saved.Version, Version)
 	case err != nil || saved.Snapshot == nil || saved.Snapshot.TakenAt.IsZero() || hasHole(saved.Snapshot):
 		return nil, errDamaged
+	}
+	if saved.Version < 2 {
+		saved.Snapshot.migrateFrom1()
 	}
 	return saved.Snapshot, nil
 }

@@ -13,15 +13,14 @@ import (
 	"github.com/tidwall/sjson"
 	corev1 "k8s.io/api/core/v1"
 
-	"aksdoctor/checks"
-	"aksdoctor/internal/agic"
+	"aksdoctor/checks/all"
 	"aksdoctor/internal/demo"
+	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/trace"
-
-	"aksdoctor/internal/demo/demotest"
+	"aksdoctor/internal/traffic/agic"
 )
 
 func packed(content io.Reader) []byte {
@@ -54,7 +53,7 @@ func TestASnapshotHoldsNoSecret(t *testing.T) {
 	w.Ingress("blog", "blog").Annotations[agic.AnnotationPrefix+agic.ProbePath] = "/live?token=" + secret
 	demo.Get[*corev1.Pod](w, "blog", "blog-0").Spec.Containers[0].ReadinessProbe = &corev1.Probe{
 		ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/ready?api_key=" + secret}}}
-	w.Gateway.Probes[0].Props.Path = "/live?sig=" + secret
+	w.AppGateway.Probes[0].Props.Path = "/live?sig=" + secret
 	w.FailProbes("blog", "blog", "Cannot connect to http://user:"+secret+"@blog")
 	w.Warn(w.AddBalanced("iot", "mqtt", "", 8883), "SyncLoadBalancerFailed", "Authorization: Basic "+secret)
 	key := strings.Split(string(demo.Get[*corev1.Secret](w, "shop", "storefront-tls").Data[corev1.TLSPrivateKeyKey]), "\n")[1]
@@ -110,8 +109,8 @@ func FuzzSnapshot(f *testing.F) {
 			return
 		}
 		d := doctor.Diagnose(s, doctor.Filter{})
-		if len(report.Of(d).Checks) != len(checks.All) || len(doctor.Changes(d, d)) > 0 ||
-			len(trace.Request(d, &url.URL{Host: "shop.example.com"}).Hops) == 0 || len(trace.Egress(d).Hops) == 0 {
+		path, _ := trace.Request(d, trace.Query{URL: &url.URL{Host: "shop.example.com"}})
+		if len(report.Of(d).Checks) != len(all.Checks) || len(doctor.Changes(d, d)) > 0 || len(path.Hops) == 0 || len(trace.Egress(d).Hops) == 0 {
 			t.Error("the report is short, or differs from itself")
 		}
 	})

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"crypto/tls"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"aksdoctor/internal/text"
@@ -22,11 +22,20 @@ const ClassAnnotation = "kubernetes.io/ingress.class"
 // Ingress is an Ingress with its pointers resolved.
 type Ingress struct {
 	Meta
-	ClassName string                    `json:"className,omitzero"`
-	Default   *Backend                  `json:"defaultBackend,omitzero"`
-	Rules     []Rule                    `json:"rules,omitzero"`
-	TLS       []networkingv1.IngressTLS `json:"tls,omitzero"`
-	Addresses []string                  `json:"addresses,omitzero"`
+	ClassName string   `json:"className,omitzero"`
+	Default   *Backend `json:"defaultBackend,omitzero"`
+	Rules     []Rule   `json:"rules,omitzero"`
+	TLS       []TLS    `json:"tls,omitzero"`
+	Addresses []string `json:"addresses,omitzero"`
+
+	// nginxValues are ingress-nginx's annotations as they were read. They never leave memory.
+	nginxValues map[string]string
+}
+
+// TLS names the Secret for some hosts.
+type TLS struct {
+	Hosts      []string `json:"hosts,omitzero"`
+	SecretName string   `json:"secretName,omitzero"`
 }
 
 // Rule is the paths of one host.
@@ -52,7 +61,11 @@ func (b Backend) String() string { return b.Service + ":" + b.Port }
 
 // NewIngress trims an Ingress.
 func NewIngress(in *networkingv1.Ingress) *Ingress {
-	ingress := &Ingress{Meta: NewMeta(&in.ObjectMeta), ClassName: ptr.Deref(in.Spec.IngressClassName, ""), TLS: in.Spec.TLS}
+	ingress := &Ingress{Meta: NewMeta(&in.ObjectMeta), ClassName: ptr.Deref(in.Spec.IngressClassName, ""), nginxValues: maps.Clone(in.Annotations)}
+	maps.DeleteFunc(ingress.nginxValues, func(key, _ string) bool { return !strings.HasPrefix(key, NginxPrefix) })
+	for _, tls := range in.Spec.TLS {
+		ingress.TLS = append(ingress.TLS, TLS(tls))
+	}
 	if in.Spec.DefaultBackend != nil {
 		ingress.Default = new(newBackend(*in.Spec.DefaultBackend))
 	}
@@ -108,14 +121,15 @@ func (i *Ingress) Sibling(name string) Key { return Key{i.Namespace, name} }
 
 // IngressClass ties a class name to a controller.
 type IngressClass struct {
-	Name       string `json:"name"`
-	Controller string `json:"controller"`
-	Default    bool   `json:"default,omitzero"`
+	Name       string            `json:"name"`
+	Controller string            `json:"controller"`
+	Default    bool              `json:"default,omitzero"`
+	Labels     map[string]string `json:"labels,omitzero"`
 }
 
 // NewIngressClass trims an IngressClass.
 func NewIngressClass(c *networkingv1.IngressClass) IngressClass {
-	return IngressClass{c.Name, c.Spec.Controller, c.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"}
+	return IngressClass{c.Name, c.Spec.Controller, c.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true", c.Labels}
 }
 
 // Certificate is what a TLS Secret says about itself. The key is checked and then dropped.
@@ -166,8 +180,8 @@ type NginxController struct {
 		} `json:"defaultSSLCertificate,omitzero"`
 	} `json:"spec"`
 	Status struct {
-		Conditions []metav1.Condition `json:"conditions,omitzero"`
-		Resources  []ManagedResource  `json:"managedResourceRefs,omitzero"`
+		Conditions []Condition       `json:"conditions,omitzero"`
+		Resources  []ManagedResource `json:"managedResourceRefs,omitzero"`
 	} `json:"status,omitzero"`
 }
 
@@ -193,4 +207,16 @@ type OverlayConfig struct {
 		State   string `json:"state,omitzero"`
 		Message string `json:"message,omitzero"`
 	} `json:"status,omitzero"`
+}
+
+// UnreadKind is a kind of object that holds routes, and that the traffic model does not cover.
+type UnreadKind struct {
+	Kind    string              `json:"kind"`
+	Objects Read[[]UnreadRoute] `json:"objects,omitzero"`
+}
+
+// UnreadRoute is an object of an UnreadKind. With no hosts, it may take any.
+type UnreadRoute struct {
+	Key
+	Hosts []string `json:"hosts,omitzero"`
 }

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"aksdoctor/internal/text"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -36,42 +34,26 @@ type Meta struct {
 	Changed time.Time `json:"changed,omitzero"`
 }
 
-// IgnoreAnnotation lists, on an object, the checks whose findings about it are ignored.
-const IgnoreAnnotation = "aksdoctor/ignore"
-
-// Other annotations can hold whole manifests or credentials, so only these are kept.
-var keptAnnotations = []string{
-	"service.beta.kubernetes.io/", "kubernetes.io/ingress.class", "ingressclass.kubernetes.io/", "kubernetes.azure.com/tls-cert",
-	"cert-manager.io/", "meta.helm.sh/", "argocd.argoproj.io/tracking-id", "azure.workload.identity/client-id",
-	"nginx.ingress.kubernetes.io/use-regex", "nginx.ingress.kubernetes.io/canary-weight", "aksdoctor/",
-}
-
-func keepAnnotation(key string) bool {
-	prefix, _, _ := strings.Cut(strings.ToLower(key), "/")
-	// Misspelt prefixes of AGIC's annotations are kept too, so that they can be pointed out.
-	return strings.HasPrefix(prefix, "ap") && strings.Contains(prefix, "ingres") || strings.HasPrefix(prefix, "appgw") ||
-		key == "nginx.ingress.kubernetes.io/canary" ||
-		slices.ContainsFunc(keptAnnotations, func(kept string) bool { return strings.HasPrefix(key, kept) })
-}
-
 // NewMeta trims an object's metadata.
 func NewMeta(m *metav1.ObjectMeta) Meta {
-	meta := Meta{Key: Key{m.Namespace, m.Name}, UID: m.UID, Labels: m.Labels, Created: m.CreationTimestamp.UTC()}
-	meta.Changed = meta.Created
+	return Meta{
+		Key:         Key{m.Namespace, m.Name},
+		UID:         m.UID,
+		Labels:      m.Labels,
+		Annotations: TrimAnnotations(m.Annotations),
+		Created:     m.CreationTimestamp.UTC(),
+		Changed:     lastWrite(m),
+	}
+}
+
+func lastWrite(m *metav1.ObjectMeta) time.Time {
+	changed := m.CreationTimestamp.UTC()
 	for _, entry := range m.ManagedFields {
 		if entry.Time != nil && entry.Subresource == "" {
-			meta.Changed = Latest(meta.Changed, entry.Time.UTC())
+			changed = Latest(changed, entry.Time.UTC())
 		}
 	}
-	for key, value := range m.Annotations {
-		if keepAnnotation(key) {
-			if meta.Annotations == nil {
-				meta.Annotations = map[string]string{}
-			}
-			meta.Annotations[key] = text.Redact(value)
-		}
-	}
-	return meta
+	return changed
 }
 
 // Latest returns the last of the times.

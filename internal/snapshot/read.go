@@ -45,15 +45,15 @@ func (r Read[T]) Absent() bool { return r.State == Absent }
 // Unknown reports whether the read failed or has not ended.
 func (r Read[T]) Unknown() bool { return !r.OK() && !r.Absent() }
 
-// NoAnswer is the reason for a read that has not ended.
-const NoAnswer = "no answer yet"
+// NotCollected is the reason for a read that has not ended, or that an older snapshot never made.
+const NotCollected = "not collected"
 
 // Why says why the read is unknown, or is "" if it is not.
 func (r Read[T]) Why() string {
 	if !r.Unknown() {
 		return ""
 	}
-	return cmp.Or(r.Reason, NoAnswer)
+	return cmp.Or(r.Reason, NotCollected)
 }
 
 // Table holds reads by a key in lower case. A key that is not in it is unknown.
@@ -78,7 +78,7 @@ func (t *Table[T]) Put(key string, r Read[T]) {
 	(*t)[strings.ToLower(key)] = r
 }
 
-// member looks a name up in a namespace that was read as a whole.
+// member looks a name up in a namespace. One that the collector did not ask for is unknown.
 func member[T any](namespace Read[map[string]T], name string) Read[T] {
 	if !namespace.OK() {
 		return Without[T](namespace)
@@ -86,5 +86,5 @@ func member[T any](namespace Read[map[string]T], name string) Read[T] {
 	if value, ok := namespace.Value[name]; ok {
 		return Found(value)
 	}
-	return Missing[T]()
+	return Read[T]{}
 }

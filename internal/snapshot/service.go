@@ -5,38 +5,65 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
-
-	"aksdoctor/internal/text"
 )
 
 // Service is a Service.
 type Service struct {
 	Meta
-	Type           corev1.ServiceType   `json:"type,omitzero"`
-	Selector       map[string]string    `json:"selector,omitzero"`
-	Ports          []corev1.ServicePort `json:"ports,omitzero"`
-	Addresses      []string             `json:"addresses,omitzero"`
-	LoadBalancerIP string               `json:"loadBalancerIP,omitzero"`
-	Class          string               `json:"loadBalancerClass,omitzero"`
-	LocalTraffic   bool                 `json:"localTraffic,omitzero"`
-	HealthPort     int32                `json:"healthCheckNodePort,omitzero"`
-	Deleting       bool                 `json:"deleting,omitzero"`
+	Type           corev1.ServiceType `json:"type,omitzero"`
+	Selector       map[string]string  `json:"selector,omitzero"`
+	Ports          []ServicePort      `json:"ports,omitzero"`
+	ClusterIP      string             `json:"clusterIP,omitzero"`
+	Addresses      []string           `json:"addresses,omitzero"`
+	LoadBalancerIP string             `json:"loadBalancerIP,omitzero"`
+	Class          string             `json:"loadBalancerClass,omitzero"`
+	LocalTraffic   bool               `json:"localTraffic,omitzero"`
+	HealthPort     int32              `json:"healthCheckNodePort,omitzero"`
+	Deleting       bool               `json:"deleting,omitzero"`
+	// NameOnly marks a Service that no route uses. Its name is kept, to point out a near miss.
+	NameOnly bool `json:"nameOnly,omitzero"`
+}
+
+// ServicePort is a port of a Service.
+type ServicePort struct {
+	Name        string             `json:"name,omitzero"`
+	Protocol    corev1.Protocol    `json:"protocol,omitzero"`
+	AppProtocol string             `json:"appProtocol,omitzero"`
+	Port        int32              `json:"port"`
+	TargetPort  intstr.IntOrString `json:"targetPort"`
+	NodePort    int32              `json:"nodePort,omitzero"`
 }
 
 // NewService trims a Service.
 func NewService(s *corev1.Service) *Service {
-	service := &Service{Meta: NewMeta(&s.ObjectMeta), Type: s.Spec.Type, Selector: s.Spec.Selector, Ports: s.Spec.Ports,
-		LoadBalancerIP: s.Spec.LoadBalancerIP, Class: ptr.Deref(s.Spec.LoadBalancerClass, ""), HealthPort: s.Spec.HealthCheckNodePort,
-		LocalTraffic: s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal, Deleting: s.DeletionTimestamp != nil}
+	service := &Service{
+		Meta:           NewMeta(&s.ObjectMeta),
+		Type:           s.Spec.Type,
+		Selector:       s.Spec.Selector,
+		ClusterIP:      s.Spec.ClusterIP,
+		LoadBalancerIP: s.Spec.LoadBalancerIP,
+		Class:          ptr.Deref(s.Spec.LoadBalancerClass, ""),
+		HealthPort:     s.Spec.HealthCheckNodePort,
+		LocalTraffic:   s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+		Deleting:       s.DeletionTimestamp != nil,
+	}
+	for _, p := range s.Spec.Ports {
+		service.Ports = append(service.Ports, ServicePort{p.Name, p.Protocol, ptr.Deref(p.AppProtocol, ""), p.Port, p.TargetPort, p.NodePort})
+	}
 	for _, address := range s.Status.LoadBalancer.Ingress {
 		service.Addresses = append(service.Addresses, cmp.Or(address.IP, address.Hostname))
 	}
 	return service
+}
+
+// HasPort reports whether the Service has a port of that number.
+func (s *Service) HasPort(number int32) bool {
+	return slices.ContainsFunc(s.Ports, func(p ServicePort) bool { return p.Port == number })
 }
 
 // Selects reports whether the Service's selector matches the labels.
@@ -65,13 +92,13 @@ type Endpoints struct {
 type Subset struct {
 	Ready    []string         `json:"ready,omitzero"`
 	NotReady []string         `json:"notReady,omitzero"`
-	Ports    map[string]int32 `json:"ports,omitzero"` // TCP ports by the Service port's name
+	Ports    map[string]int32 `json:"ports,omitzero"` // by the Service port's name
 }
 
 // NewEndpoints trims an Endpoints object.
 func NewEndpoints(e *APIEndpoints) *Endpoints {
 	triggered, _ := time.Parse(time.RFC3339, e.Annotations[corev1.EndpointsLastChangeTriggerTime])
-	endpoints := &Endpoints{Changed: Latest(NewMeta(&e.ObjectMeta).Changed, triggered)}
+	endpoints := &Endpoints{Changed: Latest(lastWrite(&e.ObjectMeta), triggered)}
 	for _, s := range e.Subsets {
 		subset := Subset{Ports: map[string]int32{}}
 		for _, address := range s.Addresses {
@@ -90,6 +117,25 @@ func NewEndpoints(e *APIEndpoints) *Endpoints {
 	return endpoints
 }
 
+// AddSlice adds one of a Service's EndpointSlices. A pod that is ending counts while it still serves.
+func (e *Endpoints) AddSlice(slice *discoveryv1.EndpointSlice) {
+	subset := Subset{Ports: map[string]int32{}}
+	for _, port := range slice.Ports {
+		subset.Ports[ptr.Deref(port.Name, "")] = ptr.Deref(port.Port, 0)
+	}
+	for _, endpoint := range slice.Endpoints {
+		switch conditions := endpoint.Conditions; {
+		case len(endpoint.Addresses) == 0:
+		case ptr.Deref(conditions.Ready, true) || ptr.Deref(conditions.Serving, false):
+			subset.Ready = append(subset.Ready, endpoint.Addresses[0])
+		default:
+			subset.NotReady = append(subset.NotReady, endpoint.Addresses[0])
+		}
+	}
+	e.Changed, e.Subsets = Latest(e.Changed, lastWrite(&slice.ObjectMeta)), append(e.Subsets, subset)
+	slices.SortFunc(e.Subsets, func(a, b Subset) int { return slices.Compare(a.Ready, b.Ready) }) // a list has no order
+}
+
 // Count returns how many addresses are ready and how many are not.
 func (e *Endpoints) Count() (ready, notReady int) {
 	if e == nil {
@@ -101,103 +147,6 @@ func (e *Endpoints) Count() (ready, notReady int) {
 	return ready, notReady
 }
 
-// Pod is a pod behind a Service.
-type Pod struct {
-	Name   string            `json:"name"`
-	Labels map[string]string `json:"labels,omitzero"`
-	IP     string            `json:"ip,omitzero"`
-	Ready  bool              `json:"ready,omitzero"`
-	// Moved is when the pod began, or began to end.
-	Moved time.Time `json:"moved,omitzero"`
-	// Trouble is why a container is not running.
-	Trouble string    `json:"trouble,omitzero"`
-	Ports   []PodPort `json:"ports,omitzero"`
-}
-
-// PodPort is a declared port, with the HTTP probe of the container that declares it.
-type PodPort struct {
-	Name  string    `json:"name,omitzero"`
-	Port  int32     `json:"port"`
-	Probe *PodProbe `json:"probe,omitzero"`
-}
-
-// PodProbe is an httpGet probe. Its headers can hold credentials and are left out.
-type PodProbe struct {
-	Host  string `json:"host,omitzero"`
-	Path  string `json:"path,omitzero"`
-	Port  int32  `json:"port,omitzero"`
-	HTTPS bool   `json:"https,omitzero"`
-}
-
-// NewPod trims a pod.
-func NewPod(p *corev1.Pod) *Pod {
-	pod := &Pod{Name: p.Name, Labels: p.Labels, IP: p.Status.PodIP, Moved: p.CreationTimestamp.UTC(),
-		Ready: condition(p, corev1.PodReady).Status == corev1.ConditionTrue}
-	if p.Status.StartTime != nil {
-		pod.Moved = Latest(pod.Moved, p.Status.StartTime.UTC())
-	}
-	if p.DeletionTimestamp != nil {
-		pod.Moved = Latest(pod.Moved, p.DeletionTimestamp.UTC())
-	}
-	if scheduled := condition(p, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
-		pod.Trouble = scheduled.Reason
-	}
-	for _, status := range p.Status.ContainerStatuses {
-		if status.State.Waiting != nil {
-			pod.Trouble = status.State.Waiting.Reason
-		}
-	}
-	for i := range p.Spec.Containers {
-		container := &p.Spec.Containers[i]
-		probe := httpProbe(container)
-		for _, port := range container.Ports {
-			pod.Ports = append(pod.Ports, PodPort{port.Name, port.ContainerPort, probe})
-		}
-	}
-	return pod
-}
-
-// Declares reports whether a container of the pod lists the port.
-func (p *Pod) Declares(port int32) bool {
-	return slices.ContainsFunc(p.Ports, func(declared PodPort) bool { return declared.Port == port })
-}
-
-func condition(p *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	if i := slices.IndexFunc(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
-		return p.Status.Conditions[i]
-	}
-	return corev1.PodCondition{}
-}
-
-func httpProbe(container *corev1.Container) *PodProbe {
-	for _, candidate := range []*corev1.Probe{container.ReadinessProbe, container.LivenessProbe} {
-		if candidate == nil || candidate.HTTPGet == nil {
-			continue
-		}
-		get := candidate.HTTPGet
-		probe := &PodProbe{Host: get.Host, Path: text.Redact(get.Path), Port: get.Port.IntVal, HTTPS: get.Scheme == corev1.URISchemeHTTPS}
-		for _, port := range container.Ports {
-			if get.Port.Type == intstr.String && port.Name == get.Port.StrVal {
-				probe.Port = port.ContainerPort
-			}
-		}
-		return probe
-	}
-	return nil
-}
-
-// Workload is a Deployment, read to explain a Service that has no pods.
-type Workload struct {
-	Name     string            `json:"name"`
-	Replicas int32             `json:"replicas"`
-	Labels   map[string]string `json:"podLabels,omitzero"`
-}
-
-// NewWorkload trims a Deployment.
-func NewWorkload(d *appsv1.Deployment) Workload {
-	return Workload{d.Name, ptr.Deref(d.Spec.Replicas, 1), d.Spec.Template.Labels}
-}
-
 // Policy is a NetworkPolicy.
 type Policy struct {
 	Meta
@@ -207,30 +156,14 @@ type Policy struct {
 // NewPolicy trims a NetworkPolicy.
 func NewPolicy(p *networkingv1.NetworkPolicy) Policy { return Policy{NewMeta(&p.ObjectMeta), p.Spec} }
 
-// Event is an event about an object.
-type Event struct {
-	Object  string    `json:"object"`
-	Reason  string    `json:"reason"`
-	Message string    `json:"message"`
-	Time    time.Time `json:"time"`
-}
-
-// NewEvent trims an event.
-func NewEvent(e *corev1.Event) Event {
-	last := Latest(e.LastTimestamp.Time, e.EventTime.Time, ptr.Deref(e.Series, corev1.EventSeries{}).LastObservedTime.Time)
-	if last.IsZero() {
-		last = e.CreationTimestamp.Time
+// SelectsNamespaces reports whether the policy picks a peer by the labels of its namespace.
+func (p Policy) SelectsNamespaces() bool {
+	var peers []networkingv1.NetworkPolicyPeer
+	for _, rule := range p.Spec.Ingress {
+		peers = append(peers, rule.From...)
 	}
-	return Event{e.InvolvedObject.Name, e.Reason, text.Redact(e.Message), last.UTC()}
-}
-
-// LastEvent returns the newest event about an object with one of the reasons, or the zero Event.
-func LastEvent(events []Event, object string, reasons ...string) Event {
-	var last Event
-	for _, event := range events {
-		if event.Object == object && slices.Contains(reasons, event.Reason) && !event.Time.Before(last.Time) {
-			last = event
-		}
+	for _, rule := range p.Spec.Egress {
+		peers = append(peers, rule.To...)
 	}
-	return last
+	return slices.ContainsFunc(peers, func(peer networkingv1.NetworkPolicyPeer) bool { return peer.NamespaceSelector != nil })
 }

@@ -3,10 +3,12 @@ package snapshot
 
 import (
 	"maps"
+	"reflect"
 	"strings"
 	"time"
 
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/lists"
 )
 
 // Snapshot is both sides at one moment. Checks take it as their only input, and TakenAt as the time.
@@ -32,26 +34,36 @@ type Intent struct {
 
 // Kube is the Kubernetes side. Tables of maps and slices are by namespace; the others are by Key.
 type Kube struct {
+	// FromFormat1 says that the snapshot was first written in format 1, which held less.
+	FromFormat1 bool `json:"fromFormat1,omitzero"`
+
 	SystemNodes Read[[]Node]        `json:"systemNodes,omitzero"`
 	Nodes       Read[[]Node]        `json:"nodes,omitzero"` // read only where a check needs every node
 	Controllers Read[[]*Controller] `json:"controllers,omitzero"`
 	Ingresses   Read[[]*Ingress]    `json:"ingresses,omitzero"`
 	// Partial says why Ingresses and LoadBalancers hold one namespace only.
-	Partial        string                  `json:"partial,omitzero"`
-	IngressClasses Read[[]IngressClass]    `json:"ingressClasses,omitzero"`
-	LoadBalancers  Read[[]*Service]        `json:"loadBalancers,omitzero"`
+	Partial        string               `json:"partial,omitzero"`
+	IngressClasses Read[[]IngressClass] `json:"ingressClasses,omitzero"`
+	LoadBalancers  Read[[]*Service]     `json:"loadBalancers,omitzero"`
+	// ProxyServices are Services of other types that may stand before an Ingress controller's proxies.
+	ProxyServices  Read[[]*Service]        `json:"proxyServices,omitzero"`
+	UnreadKinds    Read[[]UnreadKind]      `json:"unreadKinds,omitzero"`
 	Nginx          Read[[]NginxController] `json:"nginx,omitzero"`
 	Targets        Read[[]Target]          `json:"prohibitedTargets,omitzero"`
 	Rewrites       Read[[]Key]             `json:"rewrites,omitzero"`
 	OverlayConfigs Read[[]OverlayConfig]   `json:"overlayConfigs,omitzero"`
 
-	Services  Table[map[string]*Service]   `json:"services,omitzero"`
-	Endpoints Table[map[string]*Endpoints] `json:"endpoints,omitzero"`
-	Pods      Table[map[string][]*Pod]     `json:"pods,omitzero"` // within a namespace, by Service
-	Policies  Table[[]Policy]              `json:"policies,omitzero"`
-	Workloads Table[[]Workload]            `json:"workloads,omitzero"`
-	Events    Table[[]Event]               `json:"serviceEvents,omitzero"`
-	Secrets   Table[*Certificate]          `json:"certificates,omitzero"`
+	Services        Table[map[string]*Service]   `json:"services,omitzero"`
+	Endpoints       Table[map[string]*Endpoints] `json:"endpoints,omitzero"`
+	Slices          Table[map[string]*Endpoints] `json:"endpointSlices,omitzero"`
+	Pods            Table[map[string][]*Pod]     `json:"pods,omitzero"` // within a namespace, by Service
+	Policies        Table[[]Policy]              `json:"policies,omitzero"`
+	Workloads       Table[[]Workload]            `json:"workloads,omitzero"`
+	Events          Table[[]Event]               `json:"serviceEvents,omitzero"`
+	PodEvents       Table[[]Event]               `json:"podEvents,omitzero"`
+	NamespaceLabels Table[map[string]string]     `json:"namespaceLabels,omitzero"`
+	NginxSettings   Table[*NginxSettings]        `json:"nginxSettings,omitzero"`
+	Secrets         Table[*Certificate]          `json:"certificates,omitzero"`
 	// Namesakes lists, for the name of a missing Secret, the namespaces that have one.
 	Namesakes Table[[]string] `json:"namesakes,omitzero"`
 	// PodsAt names, by address, the pod that has a stray address of a gateway's pool.
@@ -68,7 +80,7 @@ type Azure struct {
 	// TaggedClusters are the other clusters that a gateway's tag names.
 	TaggedClusters Table[*arm.Resource] `json:"taggedClusters,omitzero"`
 
-	Gateways    Table[*arm.Gateway]       `json:"gateways,omitzero"`
+	AppGateways Table[*arm.AppGateway]    `json:"gateways,omitzero"`
 	Health      Table[[]arm.ServerHealth] `json:"backendHealth,omitzero"`
 	Deployments Table[*arm.Deployment]    `json:"deployments,omitzero"`
 	Activity    Table[[]arm.Activity]     `json:"activity,omitzero"`
@@ -100,13 +112,12 @@ func AssignmentKey(principal string, scope arm.ID) string { return principal + "
 // Clone returns a snapshot that later reads do not change. What was read is never changed, and is shared.
 func (s *Snapshot) Clone() *Snapshot {
 	c := *s
-	for _, table := range []interface{ detach() }{
-		&c.Services, &c.Endpoints, &c.Pods, &c.Policies, &c.Workloads, &c.Events, &c.Secrets, &c.Namesakes, &c.PodsAt, &c.TaggedClusters,
-		&c.Gateways, &c.Health, &c.Deployments, &c.Activity, &c.WAFPolicies, &c.VNets, &c.SecurityGroups, &c.RouteTables,
-		&c.PublicIPs, &c.NATGateways, &c.Balancers, &c.SNAT, &c.VNetLists, &c.GroupLists, &c.TableLists, &c.IPLists,
-		&c.Identities, &c.Federations, &c.Vaults, &c.Assignments, &c.Denies, &c.Roles,
-	} {
-		table.detach()
+	for _, side := range []any{&c.Kube, &c.Azure} {
+		for _, field := range reflect.ValueOf(side).Elem().Fields() {
+			if table, ok := field.Addr().Interface().(interface{ detach() }); ok {
+				table.detach()
+			}
+		}
 	}
 	return &c
 }
@@ -117,7 +128,25 @@ func (t *Table[T]) detach() { *t = maps.Clone(*t) }
 func (s *Snapshot) Since(t time.Time) time.Duration { return s.TakenAt.Sub(t) }
 
 // Service looks a Service up.
-func (k *Kube) Service(key Key) Read[*Service] { return member(k.Services[key.Namespace], key.Name) }
+func (k *Kube) Service(key Key) Read[*Service] {
+	namespace := k.Services[key.Namespace]
+	service := namespace.Value[key.Name]
+	switch {
+	case service != nil && !service.NameOnly:
+		return Found(service)
+	case service == nil && namespace.OK():
+		return Missing[*Service]()
+	}
+	for _, services := range [][]*Service{k.LoadBalancers.Value, k.ProxyServices.Value} {
+		if service, ok := lists.First(services, func(s *Service) bool { return s.Key == key }); ok {
+			return Found(service)
+		}
+	}
+	return Failed[*Service](namespace.Reason)
+}
+
+// SlicesOf looks a Service's EndpointSlices up.
+func (k *Kube) SlicesOf(key Key) Read[*Endpoints] { return member(k.Slices[key.Namespace], key.Name) }
 
 // EndpointsOf looks a Service's Endpoints up.
 func (k *Kube) EndpointsOf(key Key) Read[*Endpoints] {

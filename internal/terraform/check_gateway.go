@@ -9,12 +9,12 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/fixes"
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic/agic"
 )
 
 var gatewayOverwritesAGIC = check{checks.Doc{
-	ID: "tf-gateway-overwrites-agic", Hop: checks.Gateway, Title: "Terraform leaves AGIC's routing alone",
+	ID: "tf-gateway-overwrites-agic", Hop: checks.AppGateway, Title: "Terraform leaves AGIC's routing alone",
 	Reads: "In source, the ignore_changes of each gateway that AGIC manages. In a plan, the gateway's pools, listeners and rules before and after.",
 	Means: "The apply replaces what AGIC wrote, and AGIC does not notice, so every site stays down until it restarts.",
 	Fix:   "Completes ignore_changes.",
@@ -32,7 +32,7 @@ var gatewayOverwritesAGIC = check{checks.Doc{
 
 // managed says whether an AGIC writes a gateway.
 func (p *pass) managed(gateway *resource) truth {
-	answer := certain(len(agicParts(gateway.before)) > 0 || p.liveSite(gateway) != nil ||
+	answer := certain(len(agicParts(gateway.before)) > 0 || p.liveAGIC(gateway) != nil ||
 		strings.Contains(gateway.before.get("tags").flat()+gateway.values.get("tags").flat(), "managed-by-k8s-ingress"))
 	for _, c := range p.clusters {
 		answer = max(answer, min(c.exists, c.addon, c.gatewayID.set(), same(c.gatewayID.text(), gateway.id())))
@@ -63,7 +63,7 @@ func (p *pass) missingIgnores(gateway *resource, managed truth) {
 	case "rewrite_rule_set", "rewrite_rule_set tags":
 		f.Severity, f.Summary = checks.Warning, "The next apply removes any rewrite rule set that AGIC wrote on gateway "+gateway.named("name")
 	default:
-		if site := p.liveSite(gateway); site != nil {
+		if site := p.liveAGIC(gateway); site != nil {
 			f.Hosts = site.Hosts()
 		}
 	}
@@ -165,7 +165,7 @@ func (p *pass) plannedOverwrite(gateway *resource) {
 }
 
 var gatewayDeleted = check{checks.Doc{
-	ID: "tf-gateway-deleted", Hop: checks.Gateway, Title: "The plan keeps AGIC's gateway",
+	ID: "tf-gateway-deleted", Hop: checks.AppGateway, Title: "The plan keeps AGIC's gateway",
 	Reads: "A plan's actions on each gateway and cluster.",
 	Means: "The plan replaces or deletes a gateway that AGIC manages, or disables an add-on that created its gateway, which deletes it.",
 	Fix:   "Advice.",

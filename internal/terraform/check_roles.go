@@ -11,11 +11,11 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/fixes"
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/rbac"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic/agic"
 )
 
 var agicRoleMissing = check{checks.Doc{
@@ -147,7 +147,7 @@ func (p *pass) require(c cluster, h holder, severity checks.Severity, path strin
 			f.Severity, f.Evidence = checks.Info, append(f.Evidence, "the live cluster has the role, so it was granted outside this configuration")
 		}
 		mend := c.beside(f.Snippet)
-		mend.mechanical = mend.mechanical && c.kind == clusterType && c.clone.suffix == "" && h.reference != "" && scope != "" && f.Loud()
+		mend.mechanical = mend.mechanical && c.kind == clusterType && c.clone.suffix == "" && h.reference != "" && scope != "" && f.IsWarningOrError()
 		p.report(f, c.resource, path, mend)
 	}
 }

@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"aksdoctor/checks"
-	"aksdoctor/internal/agic"
+	"aksdoctor/checks/appgw"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/traffic/agic"
 )
 
 // isLive reports whether a cluster is the one that --live or --from reads.
@@ -32,7 +33,7 @@ func (p *pass) passesLive(c cluster, check string) bool {
 func (p *pass) sameNetwork(c cluster) bool {
 	live := p.Live.Cluster.Value
 	nodes, _ := aks.OwnSubnets(live)
-	used := slices.Concat(nodes, live.Network.LoadBalancer.Owned(), []arm.ID{live.Addons.AGIC.Config.Subnet, live.Addons.AGIC.Config.GatewayID})
+	used := slices.Concat(nodes, live.Network.LoadBalancer.Owned(), []arm.ID{live.Addons.AGIC.Config.Subnet, live.Addons.AGIC.Config.AppGatewayID})
 	given := append([]value{c.gatewayID, c.subnetID}, c.outbound...)
 	for _, pool := range c.pools {
 		given = append(given, pool.subnet)
@@ -42,11 +43,11 @@ func (p *pass) sameNetwork(c cluster) bool {
 	})
 }
 
-func (p *pass) liveSite(gateway *resource) *agic.Site {
+func (p *pass) liveAGIC(gateway *resource) *agic.Instance {
 	if p.Live != nil {
-		for _, site := range p.Live.All.Sites {
-			if matches(gateway, site.GatewayID) {
-				return site
+		for _, instance := range appgw.InstancesOf(p.Live.All.Model) {
+			if matches(gateway, instance.AppGatewayID) {
+				return instance
 			}
 		}
 	}
@@ -55,15 +56,15 @@ func (p *pass) liveSite(gateway *resource) *agic.Site {
 
 // liveParts is what AGIC has on the gateway now, which may be more than when the plan was made.
 func (p *pass) liveParts(gateway *resource) []part {
-	site := p.liveSite(gateway)
-	if site == nil || !site.Gateway.OK() {
+	instance := p.liveAGIC(gateway)
+	if instance == nil || !instance.AppGateway.OK() {
 		return nil
 	}
 	var parts []part
-	for _, name := range slices.DeleteFunc(arm.Names(site.Gateway.Value.Pools), func(name string) bool { return !agic.IsPool(name) }) {
+	for _, name := range slices.DeleteFunc(arm.Names(instance.AppGateway.Value.Pools), func(name string) bool { return !agic.IsPool(name) }) {
 		parts = append(parts, part{collection: pools, name: name})
 	}
-	for _, listener := range site.Live {
+	for _, listener := range instance.Live {
 		if agic.IsListener(listener.Name) {
 			parts = append(parts, part{listeners, listener.Name, listener.Hosts})
 		}
@@ -127,7 +128,7 @@ func (p *pass) reverters(check string) iter.Seq2[*resource, truth] {
 		}
 		for _, gateway := range p.ofType(gatewayType) {
 			trial := &pass{configuration: &configuration{resources: []*resource{gateway}, planned: p.planned}, Options: p.Options, edits: map[string]edit{}}
-			if check == "gateway-config-overwritten" && p.liveSite(gateway) != nil {
+			if check == "gateway-config-overwritten" && p.liveAGIC(gateway) != nil {
 				gatewayOverwritesAGIC.run(trial)
 			}
 			if !yield(gateway, certain(slices.ContainsFunc(trial.findings, func(f *checks.Finding) bool { return f.Severity == checks.Error }))) {

@@ -16,13 +16,12 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/internal/demo"
+	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/terraform"
 	"aksdoctor/internal/text"
-
-	"aksdoctor/internal/demo/demotest"
 )
 
 func unpack(t *testing.T, files []txtar.File, save func([]byte) []byte) string {
@@ -51,7 +50,7 @@ func analyze(t *testing.T, options terraform.Options) terraform.Result {
 func verdict(result terraform.Result) string {
 	var words []string
 	for _, f := range result.Findings {
-		words = append(words, f.Check+map[bool]string{false: "(info)"}[f.Loud()]+map[bool]string{true: "!"}[f.Source.Mechanical])
+		words = append(words, f.Check+map[bool]string{false: "(info)"}[f.IsWarningOrError()]+map[bool]string{true: "!"}[f.Source.Mechanical])
 	}
 	for _, outcome := range result.Outcomes {
 		if outcome.Status == checks.Unknown {
@@ -84,7 +83,7 @@ func TestSource(t *testing.T) {
 				options, want := terraform.Options{Path: filepath.Join(root, name)}, strings.TrimSpace(string(f.Data))
 				result := analyze(t, options)
 				if got := verdict(result); got != want {
-					t.Fatalf("got %s, want %s: %+v", got, want, report.New(doctor.Filter{}.Apply(result.Result)))
+					t.Fatalf("got %s, want %s: %+v", got, want, report.New(doctor.Filter{}.Apply(&result.Result)))
 				}
 				mendAll(t, options, result, save)
 			})
@@ -96,7 +95,7 @@ func mendAll(t *testing.T, options terraform.Options, result terraform.Result, s
 	t.Helper()
 	for _, f := range result.Findings {
 		demotest.RequireFormatted(t, f.Snippet)
-		if f.Source.Line == 0 || f.Source.Excerpt == "" || f.Loud() && f.Source.Diff+f.Snippet == "" && f.Check != "tf-outbound-ip-cycle" {
+		if f.Source.Line == 0 || f.Source.Excerpt == "" || f.IsWarningOrError() && f.Source.Diff+f.Snippet == "" && f.Check != "tf-outbound-ip-cycle" {
 			t.Errorf("%s has no place or no mend: %+v", f.Check, f.Source)
 		}
 	}
@@ -158,7 +157,7 @@ func TestPlans(t *testing.T) {
 	} {
 		for saving, save := range savings {
 			result := analyze(t, terraform.Options{Path: "-", Stdin: bytes.NewReader(save([]byte(c.plan)))})
-			said, _ := json.Marshal(report.New(doctor.Filter{}.Apply(result.Result)).Findings)
+			said, _ := json.Marshal(report.New(doctor.Filter{}.Apply(&result.Result)).Findings)
 			if verdict(result) != c.want || !strings.Contains(string(said), c.says) || strings.Contains(c.plan, "sensitive") && strings.Contains(string(said), "shop.example.com") ||
 				len(result.Findings) > 0 && result.Findings[0].Source.Line != 2 {
 				t.Errorf("%s %s:\ngot %s: %s", saving, c.plan, verdict(result), said)

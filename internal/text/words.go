@@ -2,6 +2,7 @@ package text
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -94,4 +95,40 @@ func Glob(before, pattern string) *regexp.Regexp {
 func ContainsAny(s string, fragments ...string) bool {
 	s = strings.ToLower(s)
 	return slices.ContainsFunc(fragments, func(f string) bool { return strings.Contains(s, strings.ToLower(f)) })
+}
+
+// MostLines bounds a list of evidence.
+const MostLines = 20
+
+// Brief is a list that fits in a sentence.
+func Brief(items []string) string { return List(items, 4) }
+
+// Capped cuts a long list of lines short, and counts the rest.
+func Capped(lines []string) []string {
+	if len(lines) <= MostLines {
+		return lines
+	}
+	return append(lines[:MostLines:MostLines], fmt.Sprintf("and %d more", len(lines)-MostLines))
+}
+
+// Quoted is a labelled line, or "" when there is nothing to quote.
+func Quoted(label, words string) string {
+	if words == "" {
+		return ""
+	}
+	return label + ": " + words
+}
+
+// Names maps items to a sorted set of words.
+func Names[T any](items []T, name func(T) string) []string {
+	var all []string
+	for _, item := range items {
+		all = append(all, name(item))
+	}
+	return Set(all)
+}
+
+// Labels gives labels as a selector is written.
+func Labels(labels map[string]string) string {
+	return strings.Join(Names(slices.Collect(maps.Keys(labels)), func(key string) string { return key + "=" + labels[key] }), ",")
 }

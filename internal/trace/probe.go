@@ -46,6 +46,9 @@ func (t *Trace) Probe(ctx context.Context) {
 }
 
 func ask(ctx context.Context, target *url.URL) (answer string, failed bool, err error) {
+	if target.Scheme == "udp" {
+		return "not sent, since UDP need not answer", false, nil
+	}
 	if target.Scheme == "tcp" {
 		connection, err := new(net.Dialer).DialContext(ctx, "tcp", target.Host)
 		if err != nil {

@@ -4,18 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/textproto"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
+	"golang.org/x/net/http/httpguts"
 
-	"aksdoctor/checks"
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/doctor"
-	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
 )
 
 // ParseURL reads what a person types: a URL, or a host with an optional port and path.
@@ -28,126 +27,96 @@ func ParseURL(typed string) (*url.URL, error) {
 	if err == nil {
 		_, err = strconv.ParseUint(cmp.Or(target.Port(), "0"), 10, 16)
 	}
-	if err != nil || target.Hostname() == "" || !slices.Contains([]string{"", "http", "https", "tcp"}, target.Scheme) {
+	if err != nil || target.Hostname() == "" || !slices.Contains([]string{"", "http", "https", "tcp", "udp"}, target.Scheme) {
 		return nil, errors.New("that is not a URL to trace; write one like https://shop.example.com/api or tcp://203.0.113.9:8883")
 	}
-	// A user name or a query can hold a secret, and routing uses neither.
-	return &url.URL{Scheme: target.Scheme, Host: strings.ToLower(target.Host), Path: target.Path}, nil
+	target.User, target.Fragment, target.Host = nil, "", strings.ToLower(target.Host)
+	return target, nil
 }
 
-// Request traces a URL. One with no scheme is HTTPS if its host has a certificate.
-func Request(d *doctor.Diagnosis, target *url.URL) Trace {
-	host, address := strings.TrimSuffix(target.Hostname(), "."), *target
-	if address.Scheme == "" {
-		address.Scheme = "http"
-		if address.Port() == "443" || address.Port() != "80" && secured(d, host) {
-			address.Scheme = "https"
+// Query is a request to trace.
+type Query struct {
+	URL    *url.URL
+	Method string
+	Header textproto.MIMEHeader
+	// Via is the address or name of the one door to go through.
+	Via string
+}
+
+// ParseHeaders reads headers as curl takes them.
+func ParseHeaders(lines []string) (textproto.MIMEHeader, error) {
+	header := textproto.MIMEHeader{}
+	for i, line := range lines {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok || !httpguts.ValidHeaderFieldName(name) { // the line may hold a credential, so it is not quoted
+			return nil, fmt.Errorf("header %d is not a name, a colon and a value; write it like: -H 'X-Canary: always'", i+1)
+		}
+		header.Add(name, strings.TrimSpace(value))
+	}
+	return header, nil
+}
+
+// Request traces a URL through each door that serves it. One with no scheme is HTTPS if its host has a certificate.
+func Request(d *doctor.Diagnosis, q Query) (Trace, error) {
+	// A query can hold a secret, so it is matched and never shown.
+	shown := url.URL{Scheme: q.URL.Scheme, Host: q.URL.Host, Path: q.URL.Path}
+	request := traffic.Request{Host: strings.TrimSuffix(q.URL.Hostname(), "."), Path: cmp.Or(q.URL.Path, "/"), Query: q.URL.Query()}
+	request.Method, request.Header = strings.ToUpper(q.Method), q.Header
+	dialled := request.Host
+	if named := q.Header.Get("Host"); named != "" {
+		request.Host = strings.ToLower((&url.URL{Host: named}).Hostname())
+	}
+	if shown.Scheme == "" {
+		isSecure := shown.Port() == "443" || shown.Port() != "80" && hasCertificate(d.All.Model, request.Host)
+		shown.Scheme = text.If(isSecure, "https", "http")
+	}
+	request.Protocol = traffic.Protocol(shown.Scheme)
+	port, _ := strconv.ParseUint(shown.Port(), 10, 16)
+	request.Port = cmp.Or(int32(port), request.Protocol.DefaultPort(), 80)
+
+	t := newTracer(newVerdicts(d), shown.String())
+	entrances, err := t.entrances(request, dialled, q.Via)
+	if err != nil {
+		return Trace{}, err
+	}
+	for _, e := range entrances {
+		first := len(t.Hops)
+		t.walk(e, request)
+		for i := range t.Hops[first:] {
+			t.Hops[first+i].Door = text.If(len(entrances) > 1, text.Line(e.door.Name), "")
 		}
 	}
-	t := newTracer(d, address.String())
-	t.host, t.path, t.https = host, cmp.Or(address.Path, "/"), address.Scheme == "https"
-	port, _ := strconv.ParseUint(cmp.Or(address.Port(), text.If(t.https, "443", "80")), 10, 16)
-	t.port = int32(port)
-	switch site, service := t.siteFor(true), t.balancerFor(); {
-	case site != nil:
-		t.throughGateway(site)
-	case t.throughRouting():
-	case service != nil:
-		t.throughBalancer(service)
-	case t.siteFor(false) != nil && t.unclaimed() == nil:
-		t.throughGateway(t.siteFor(false))
-	default:
-		t.nowhere()
+	if named, _ := traffic.UnreadFor(&d.Kube, request.Host); len(entrances) == 0 {
+		t.nowhere(request)
+	} else if len(named) > 0 && q.Via == "" && t.State != Unknown {
+		t.hop("Other routes", Unknown, text.Brief(named)+" names this host too, and that kind is not modelled")
 	}
-	return t.Trace
+	return t.finish(), nil
 }
 
-func secured(d *doctor.Diagnosis, host string) bool {
-	return slices.ContainsFunc(d.Ingresses.Value, func(i *snapshot.Ingress) bool {
-		return slices.ContainsFunc(i.Hosts(), func(h string) bool { return snapshot.HostMatches(h, host) }) && agic.HasCertificate(i)
+func hasCertificate(model *traffic.Model, host string) bool {
+	isSecure := func(l *traffic.Listener) bool {
+		return len(l.Hosts) > 0 && l.Certificate != nil && !l.Certificate.StandIn
+	}
+	isFor := func(c *traffic.Certificate) bool { return slices.Contains(c.Hosts, host) }
+	return slices.ContainsFunc(append(slices.Clip(model.Doors), model.Unclaimed), func(door *traffic.Door) bool {
+		return slices.ContainsFunc(slices.Concat(door.Wanted.For(host), door.Ignored.For(host)), isSecure) || slices.ContainsFunc(door.Certificates, isFor)
 	})
 }
 
-// whyLeftOut are the checks that say why an Ingress has no listener or route.
-var whyLeftOut = of("ingress-class-unclaimed", "ingress-reference-missing", "ingress-annotation-invalid", "agic-target-prohibited")
-
-func (t *tracer) unclaimed() *checks.Finding {
-	return t.find(whyLeftOut.and(func(f *checks.Finding) bool {
-		return len(f.Hosts) > 0 && (f.Severity == checks.Error || f.Check == "ingress-class-unclaimed")
-	}))
-}
-
-func (t *tracer) nowhere() {
-	if f := t.unclaimed(); f != nil {
-		t.add(Hop{"Listener", Broken, f.Summary, t.cite(f)})
-		return
-	}
-	if why := cmp.Or(t.Ingresses.Why(), t.Partial, t.Controllers.Why(), t.LoadBalancers.Why()); why != "" {
-		t.hop("Frontend", Unknown, why, nil)
-		return
-	}
-	var hosts []string
-	for _, ingress := range t.Ingresses.Value {
-		hosts = append(hosts, ingress.Hosts()...)
-		if slices.Contains(ingress.Hosts(), t.host) {
-			t.hop("Frontend", Unknown, fmt.Sprintf("Ingress %s has class %s, whose routing is not read; trace its controller's address instead", ingress.Key, ingress.Class()), nil)
-			return
+// Routes returns a function that traces a request for one route, through that route's own door.
+// Its traces leave the findings out, which makes it cheap enough for every route.
+func Routes(d *doctor.Diagnosis) func(traffic.Entry) Trace {
+	verdicts := newVerdicts(d)
+	return func(entry traffic.Entry) Trace {
+		t, request := newTracer(verdicts, entry.URL()), entry.Example()
+		t.meant = entry.Route.Source
+		if entry.Door == d.All.Model.Unclaimed {
+			t.request = request
+			t.leftOut(entry.Match)
+		} else {
+			t.walk(entranceOf(entry.Door, request, ""), request)
 		}
+		return t.Trace
 	}
-	t.hop("Frontend", Broken, "No Ingress or LoadBalancer Service of this cluster serves "+t.host+"."+text.Suggest(t.host, hosts), nil)
-}
-
-var backendChecks = of("ingress-service-missing", "ingress-port-mismatch", "ingress-no-endpoints")
-
-// toPods adds the Service and its pods.
-func (t *tracer) toPods(port string) {
-	service := t.Service(t.service)
-	switch {
-	case service.Unknown():
-		t.hop("Service", Unknown, service.Why(), nil)
-		return
-	case service.Absent():
-		t.hop("Service", Broken, "Service "+t.service.String()+" does not exist", backendChecks)
-		return
-	case service.Value.Type == corev1.ServiceTypeExternalName:
-		t.judged("Service", t.service.String()+" is an ExternalName, so the path leaves the cluster", always, "ingress-no-endpoints")
-		return
-	}
-	t.judged("Service", fmt.Sprintf("%s, port %s to pod port %d", t.service, port, agic.PodPort(service.Value, t.EndpointsOf(t.service).Value, port)),
-		func(f *checks.Finding) bool { return strings.HasSuffix(f.Detail, ":"+port) }, "ingress-port-mismatch")
-	t.pods()
-}
-
-func (t *tracer) pods() {
-	endpoints := t.EndpointsOf(t.service)
-	ready, notReady := endpoints.Value.Count()
-	switch detail := fmt.Sprintf("%d of %d ready", ready, ready+notReady); {
-	case endpoints.Unknown():
-		t.hop("Pods", Unknown, endpoints.Why(), nil)
-	case ready == 0:
-		t.hop("Pods", Broken, detail, backendChecks)
-	default:
-		t.hop("Pods", OK, detail, nil)
-	}
-}
-
-// certificate adds the hop for a certificate that comes from an Ingress's Secret.
-func (t *tracer) certificate(ingress *snapshot.Ingress, name string) {
-	for _, tls := range ingress.TLS {
-		secret := t.Secrets.Get(ingress.Sibling(tls.SecretName).String())
-		if len(tls.Hosts) > 0 && !slices.ContainsFunc(tls.Hosts, func(host string) bool { return snapshot.HostMatches(host, t.host) }) {
-			continue
-		}
-		if secret.Unknown() && tls.SecretName != "" {
-			t.hop("Certificate", Unknown, secret.Why(), nil)
-			return
-		} else if secret.OK() {
-			name = "Secret " + tls.SecretName + ", valid for another " + text.Span(-t.Since(secret.Value.NotAfter))
-		}
-	}
-	if f := t.find(of("ingress-tls-invalid", "gateway-keyvault-access").and((*checks.Finding).Loud)); f != nil {
-		t.add(t.faulted("Certificate", f))
-		return
-	}
-	t.hop("Certificate", OK, name, nil)
 }

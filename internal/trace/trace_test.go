@@ -11,12 +11,11 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"aksdoctor/internal/agic"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/demo"
-	"aksdoctor/internal/trace"
-
 	"aksdoctor/internal/demo/demotest"
+	"aksdoctor/internal/trace"
+	"aksdoctor/internal/traffic/agic"
 )
 
 func follow(t *testing.T, scenario, target string, change func(*demo.World)) trace.Trace {
@@ -33,7 +32,11 @@ func follow(t *testing.T, scenario, target string, change func(*demo.World)) tra
 	if err != nil {
 		t.Fatal(err)
 	}
-	return trace.Request(d, parsed)
+	path, err := trace.Request(d, trace.Query{URL: parsed})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 func TestTheFirstBrokenHopLeadsToItsRootCause(t *testing.T) {

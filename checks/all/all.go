@@ -1,0 +1,78 @@
+// Package all lists the checks, and runs them.
+package all
+
+import (
+	"aksdoctor/checks"
+	"aksdoctor/checks/appgw"
+	"aksdoctor/checks/backend"
+	"aksdoctor/checks/cluster"
+	"aksdoctor/checks/controller"
+	"aksdoctor/checks/outbound"
+	"aksdoctor/checks/reach"
+	"aksdoctor/checks/route"
+	"aksdoctor/checks/service"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/traffic/providers"
+)
+
+// Checks is every check. Where two findings could explain a third, the earlier check's does.
+var Checks = []*checks.Check{
+	cluster.Unavailable,
+	controller.AGICConflict,
+	controller.AGICIdentityBroken,
+	controller.AGICRoleMissing,
+	appgw.SKUUnsupported,
+	appgw.Stopped,
+	reach.SubnetInvalid,
+	controller.AGICPodUnschedulable,
+	controller.AGICPodFailing,
+	controller.Unavailable,
+	route.ProtocolClash,
+	route.PathInvalid,
+	route.ReferenceMissing,
+	route.AnnotationInvalid,
+	route.Conflict,
+	appgw.Limit,
+	appgw.KeyVaultAccess,
+	reach.PeeringMissing,
+	reach.PodRoutesMissing,
+	reach.RouteInvalid,
+	reach.NSGBlocks,
+	reach.PolicyBlocks,
+	appgw.Failed,
+	controller.AGICSyncFailing,
+	controller.AGICTargetProhibited,
+	appgw.Missing,
+	appgw.ConfigOverwritten,
+	appgw.PoolStale,
+	appgw.ForeignConfig,
+	route.ClassUnclaimed,
+	route.SnippetRejected,
+	route.Unread,
+	backend.ServiceMissing,
+	backend.PortMismatch,
+	backend.NoEndpoints,
+	route.TLSInvalid,
+	appgw.BackendUnhealthy,
+	controller.AppRoutingDefaultPublic,
+	controller.AppRoutingControllerUnavailable,
+	controller.AppRoutingRoleMissing,
+	outbound.IPInvalid,
+	outbound.IPUnattached,
+	outbound.IPInNodeGroup,
+	outbound.PortsShort,
+	outbound.SNATExhausted,
+	outbound.RuleDrift,
+	service.IPUnusable,
+	cluster.RoleMissing,
+	service.Pending,
+	service.ProbeFailing,
+	cluster.LifecycleRetired,
+}
+
+// Run makes every check, and guards the fixes.
+func Run(s *snapshot.Snapshot) *checks.Result {
+	result := checks.Run(s, providers.Build(s), Checks)
+	appgw.Guard(result)
+	return result
+}

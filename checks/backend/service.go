@@ -1,0 +1,58 @@
+// Package backend checks where routes lead: their Services, ports and pods.
+package backend
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"aksdoctor/checks"
+	"aksdoctor/checks/appgw"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
+	"aksdoctor/internal/traffic/agic"
+)
+
+// usesRead is the backends whose Service is known to exist or not.
+var usesRead = checks.Uses.Where(func(p *checks.Pass, use *traffic.Use) bool {
+	return use.Fault == traffic.NotAService || !p.Unknown(p.Service(use.Service).Why())
+})
+
+func findingAbout(use *traffic.Use) checks.Finding {
+	return checks.Finding{
+		Subject:     checks.OnSource(use.Source),
+		Detail:      use.Service.Name + ":" + use.Port,
+		Severity:    checks.Error,
+		Hosts:       use.Hosts,
+		Services:    []snapshot.Key{use.Service},
+		BackendPort: use.Port,
+	}
+}
+
+// ServiceMissing checks that every route's Services exist.
+var ServiceMissing = checks.New(checks.Doc{
+	ID: "ingress-service-missing", Hop: checks.Service, Title: "Every route's Services exist",
+	Reads: "The backends of every door's routes, and the Services in their namespaces.",
+	Means: "A route names a Service that is not there, so its requests get 502 or 503.",
+	Fix:   "Advice, with the near-miss name.",
+}, checks.ForEach(traffic.AtService, usesRead, func(p *checks.Pass, use *traffic.Use) {
+	f, instance := findingAbout(use), agic.InstanceOf(use.Door)
+	switch {
+	case use.Fault == traffic.NotAService && instance != nil:
+		f.Summary, f.Advice = use.Source.String()+" has a resource backend, on which AGIC crashes", "Give every path a Service as its backend."
+		f.Causes = appgw.Halts(instance)
+		p.Report(f)
+	case use.Fault == traffic.NoService:
+		neighbours := slices.Sorted(maps.Keys(p.Services[use.Service.Namespace].Value))
+		f.Summary = fmt.Sprintf("%s names Service %q, which does not exist", use.Source, use.Service.Name)
+		f.Evidence = []string{fmt.Sprintf("Services in %s: %s", use.Service.Namespace, cmp.Or(text.List(neighbours, 8), "none"))}
+		f.Advice = "Correct the name, or create the Service in namespace " + use.Service.Namespace + "." + text.Suggest(use.Service.Name, neighbours)
+		if instance != nil && len(use.Hosts) == 0 {
+			// A bare defaultBackend refers to its pool even when there is none.
+			f.Causes = []checks.Effect{appgw.Refused(instance, appgw.ReferenceRefusal)}
+		}
+		p.Report(f)
+	}
+}))

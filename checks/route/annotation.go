@@ -1,0 +1,80 @@
+package route
+
+import (
+	"fmt"
+	"path"
+
+	"aksdoctor/checks"
+	"aksdoctor/checks/appgw"
+	"aksdoctor/fixes"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
+	"aksdoctor/internal/traffic/agic"
+)
+
+// AnnotationInvalid checks that the routes' annotations are well formed.
+var AnnotationInvalid = checks.New(checks.Doc{
+	ID: "ingress-annotation-invalid", Hop: checks.Ingress, Title: "The routes' annotations are well formed",
+	Reads: "The annotations of AGIC and of ingress-nginx, on the Ingresses that each serves.",
+	Means: "A key is misspelt or a value is bad. A controller ignores most of these silently, and AGIC passes a few on for Azure to refuse.",
+	Fix:   "Advice, with the right key or form.",
+}, checks.ForEach(traffic.AtRule, checks.RoutingDoors, mistakes), checks.ForEach(traffic.AtListener, appgw.Claiming, redirects))
+
+func mistakes(p *checks.Pass, door *traffic.Door) {
+	p.Unknown(door.Doubt)
+	instance := agic.InstanceOf(door)
+	for _, mistake := range door.Mistakes {
+		ingress := ingressOf(p, mistake.Source)
+		what := fmt.Sprintf("%s: %q on %s", path.Base(mistake.Key), mistake.Value, mistake.Source)
+		f := checks.Finding{
+			Subject:  checks.OnSource(mistake.Source),
+			Detail:   mistake.Key + mistake.Problem,
+			Severity: checks.Warning,
+			Hosts:    ingress.Hosts(),
+			Summary:  door.Controller + " ignores " + what,
+			Evidence: []string{mistake.Key + " " + mistake.Problem},
+			Advice:   "Correct the annotation, or remove it.",
+		}
+		if mistake.RightKey != "" {
+			f.Advice = "Did you mean " + mistake.RightKey + "?"
+			f.Snippet = text.If(mistake.Value == snapshot.NotKept, "", fixes.AnnotationYAML(mistake.RightKey, mistake.Value))
+		}
+		if mistake.Refused && instance != nil && !appgw.Accepted(instance, ingress) {
+			f.Summary = "Azure refuses " + what
+			f = appgw.Freeze(f, instance, appgw.ReferenceRefusal)
+		}
+		p.Report(f)
+	}
+}
+
+var ingressesByKey = checks.Once(func(p *checks.Pass) map[snapshot.Key]*snapshot.Ingress {
+	byKey := map[snapshot.Key]*snapshot.Ingress{}
+	for _, ingress := range p.Ingresses.Value {
+		byKey[ingress.Key] = ingress
+	}
+	return byKey
+})
+
+func ingressOf(p *checks.Pass, source traffic.Source) *snapshot.Ingress {
+	return ingressesByKey(p)[source.Key]
+}
+
+func redirects(p *checks.Pass, instance *agic.Instance) {
+	for _, ingress := range instance.Ingresses {
+		annotations := agic.Annotations(ingress.Annotations)
+		if !annotations.Bool(agic.SSLRedirect) {
+			continue
+		}
+		switch f := (checks.Finding{Subject: checks.OnIngress(ingress), Detail: agic.SSLRedirect, Hosts: ingress.Hosts()}); {
+		case !agic.HasCertificate(ingress):
+			f.Severity, f.Summary = checks.Error, "AGIC drops Ingress "+ingress.Key.String()+": it has ssl-redirect and no certificate"
+			f.Advice = "Add spec.tls or the " + agic.SSLCertificate + " annotation, or remove ssl-redirect."
+			p.Report(f)
+		case annotations.Number(agic.FrontendPort, 64999) != 0:
+			f.Severity, f.Summary = checks.Warning, "Ingress "+ingress.Key.String()+" puts its HTTP and HTTPS listeners on one port"
+			f.Advice = "Remove either ssl-redirect or " + agic.FrontendPort + "."
+			p.Report(f)
+		}
+	}
+}

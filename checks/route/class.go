@@ -1,0 +1,88 @@
+package route
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"aksdoctor/checks"
+	"aksdoctor/checks/appgw"
+	"aksdoctor/fixes"
+	"aksdoctor/internal/aks"
+	"aksdoctor/internal/kube"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
+	"aksdoctor/internal/traffic/agic"
+)
+
+// ClassUnclaimed checks that every Ingress has a controller.
+var ClassUnclaimed = checks.New(checks.Doc{
+	ID: "ingress-class-unclaimed", Hop: checks.Ingress, Title: "Every Ingress has a controller",
+	Reads: "Each Ingress's class, the IngressClasses, and each AGIC's class and watched namespaces.",
+	Means: "No controller claims an Ingress, and nothing says so. AGIC's annotation is spelt with a slash and its class with a dash, and the two are often swapped.",
+	Fix:   "Patches the class (disruptive: the Ingress goes live).",
+}, checks.ForEach(traffic.AtListener, checks.Ingresses, func(p *checks.Pass, ingress *snapshot.Ingress) {
+	if !slices.Contains(p.Model.UnclaimedIngresses, ingress) || aks.Routed(&p.Kube, ingress) {
+		return
+	}
+	var installs []*agic.Install
+	unknown := cmp.Or(p.Controllers.Why(), p.IngressClasses.Why())
+	for _, instance := range appgw.All(p) {
+		installs, unknown = append(installs, instance.Install), cmp.Or(unknown, instance.Unknown)
+	}
+	if p.Unknown(unknown) {
+		return
+	}
+	f := checks.Finding{
+		Subject:  checks.OnIngress(ingress),
+		Severity: checks.Warning,
+		Hosts:    ingress.Hosts(),
+		Summary:  "No controller claims Ingress " + ingress.Key.String(),
+		Evidence: []string{classOf(ingress)},
+	}
+	if meant := agic.MeantFor(p.Snapshot, installs, ingress); meant != nil {
+		p.Report(reclass(p, f, ingress, appgw.All(p)[slices.Index(installs, meant)]))
+		return
+	}
+	known := text.Names(p.IngressClasses.Value, func(c snapshot.IngressClass) string { return c.Name })
+	f.Evidence = append(f.Evidence, text.If(len(ingress.Addresses) == 0, "it has no address", "its address is left from an earlier class"),
+		"the cluster's classes are: "+cmp.Or(text.Brief(known), "none"))
+	f.Advice = "Set spec.ingressClassName to a class that exists." + text.Suggest(ingress.Class(), known)
+	if p.Recent(ingress.Created, 2*time.Minute) {
+		f = f.AsPending("No controller has claimed the new Ingress " + ingress.Key.String() + " yet")
+	}
+	p.Report(f)
+}))
+
+func classOf(ingress *snapshot.Ingress) string {
+	switch annotation := ingress.Annotations[snapshot.ClassAnnotation]; {
+	case annotation != "":
+		return fmt.Sprintf("its annotation %s is %q, and wins over ingressClassName", snapshot.ClassAnnotation, annotation)
+	case ingress.ClassName != "":
+		return fmt.Sprintf("its ingressClassName is %q", ingress.ClassName)
+	}
+	return "it names no class"
+}
+
+func reclass(p *checks.Pass, f checks.Finding, ingress *snapshot.Ingress, instance *agic.Instance) checks.Finding {
+	f.Door, f.Severity, f.Claims = instance.Door, checks.Error, []*snapshot.Ingress{ingress}
+	if !instance.Watches(ingress.Namespace) {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("AGIC %s watches only %s", instance.Key, text.Brief(instance.Namespaces)))
+		f.Advice = "Add " + ingress.Namespace + " to the namespaces that AGIC watches, or move the Ingress."
+		return f
+	}
+	byName := &snapshot.Ingress{Meta: snapshot.Meta{Key: ingress.Key}, ClassName: instance.ClassName}
+	takes := fmt.Sprintf("AGIC takes the annotation %s: %s", snapshot.ClassAnnotation, instance.Controller)
+	f.Fix = fixes.Annotate(kube.Ingresses, ingress.Meta, snapshot.ClassAnnotation, instance.Controller)
+	if instance.Claims(byName, p.IngressClasses) {
+		takes += ", or ingressClassName: " + instance.ClassName
+		if ingress.ClassName != "" || ingress.Class() == "" {
+			f.Fix = fixes.SetClassName(ingress, instance.ClassName)
+		}
+	}
+	f.Evidence = append(f.Evidence, takes)
+	f.Fix.Disrupts("The gateway then serves " + cmp.Or(text.Brief(f.Hosts), "this Ingress") + ".").Named = true
+	return f
+}

@@ -1,0 +1,143 @@
+package route
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"aksdoctor/checks"
+	"aksdoctor/checks/appgw"
+	"aksdoctor/internal/aks"
+	"aksdoctor/internal/kube"
+	"aksdoctor/internal/lists"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
+	"aksdoctor/internal/traffic/agic"
+)
+
+const expiryNotice = 14 * 24 * time.Hour
+
+// TLSInvalid checks that every route's certificates are valid.
+var TLSInvalid = checks.New(checks.Doc{
+	ID: "ingress-tls-invalid", Hop: checks.Ingress, Title: "Every route's certificates are valid",
+	Reads: "The TLS Secrets that routes name, one by one. A key is checked against its certificate, and then dropped.",
+	Means: "A Secret is absent, malformed, for another host, expired or within 14 days of it. Without a usable Secret AGIC silently serves plain HTTP, " +
+		"and a proxy presents its default certificate. With a Key Vault certificate, app routing's Secret must be called keyvault-<Ingress name>.",
+	Fix: "Advice.",
+},
+	checks.ForEach(traffic.AtCertificate, withCertificates, judgeCertificates),
+	checks.ForEach(traffic.AtCertificate, checks.Ingresses.Where(hasMisnamedVaultSecret), misnamedVaultSecret),
+	checks.ForEach(traffic.AtCertificate, securedByAGIC, unlistedHosts))
+
+var withCertificates = checks.RoutingDoors.Where(func(_ *checks.Pass, door *traffic.Door) bool { return len(door.Certificates) > 0 })
+
+var securedByAGIC = checks.Expand(appgw.Claiming, func(_ *checks.Pass, instance *agic.Instance) []*snapshot.Ingress {
+	return lists.Where(instance.Ingresses, func(i *snapshot.Ingress) bool { return len(i.TLS) > 0 && !agic.Preinstalled(i) })
+})
+
+func judgeCertificates(p *checks.Pass, door *traffic.Door) {
+	for _, certificate := range door.Certificates {
+		if certificate.Secret.Name == "" || hasMisnamedVaultSecret(p, ingressOf(p, certificate.Source)) {
+			continue
+		}
+		f := secretFault(p, certificate)
+		if certificate.Spare {
+			f.Severity, f.Evidence = checks.Info, append(f.Evidence, "another certificate serves these hosts")
+		}
+		if f.Summary != "" {
+			p.Report(f)
+		}
+	}
+}
+
+func hasMisnamedVaultSecret(p *checks.Pass, ingress *snapshot.Ingress) bool {
+	isManaged := ingress.Annotations["kubernetes.azure.com/tls-cert-keyvault-managed"] == "true" // app routing then writes spec.tls itself
+	isRight := func(tls snapshot.TLS) bool { return tls.SecretName == aks.VaultSecret(ingress) }
+	return ingress.Annotations[aks.VaultAnnotation] != "" && aks.Routed(&p.Kube, ingress) && !isManaged && !slices.ContainsFunc(ingress.TLS, isRight)
+}
+
+func misnamedVaultSecret(p *checks.Pass, ingress *snapshot.Ingress) {
+	wanted, given := aks.VaultSecret(ingress), text.Names(ingress.TLS, func(tls snapshot.TLS) string { return tls.SecretName })
+	p.Report(checks.Finding{Subject: checks.OnIngress(ingress), Severity: checks.Error, Hosts: ingress.Hosts(),
+		Summary:  fmt.Sprintf("Ingress %s must name Secret %s to get its Key Vault certificate", ingress.Key, wanted),
+		Evidence: []string{"its secretName is " + cmp.Or(text.Brief(given), "not set"), "app routing copies the certificate to " + wanted + " and nowhere else"},
+		Advice:   "Set spec.tls[].secretName.", Snippet: "secretName: " + wanted + "\n"})
+}
+
+func secretFault(p *checks.Pass, presented *traffic.Certificate) checks.Finding {
+	key, hosts := presented.Secret, presented.Hosts
+	secret := p.Secrets.Get(key.String())
+	if p.Unknown(secret.Why()) {
+		return checks.Finding{}
+	}
+	f := checks.Finding{Subject: checks.OnSource(presented.Source), Detail: key.Name, Severity: checks.Error, Hosts: hosts,
+		Advice:  "Put a certificate for " + cmp.Or(text.Brief(hosts), "the Ingress's hosts") + " in the Secret.",
+		Snippet: text.Kubectl(p.Context, "create", "secret", "tls", key.Name, "-n", key.Namespace, "--cert", "tls.crt", "--key", "tls.key")}
+	if secret.Absent() {
+		return secretAbsent(p, f, presented)
+	}
+	certificate := secret.Value
+	f.Resource = kube.Secrets.Named(key.Namespace, key.Name).String() // many Ingresses can share it
+	uncovered := slices.DeleteFunc(slices.Clone(hosts), certificate.Covers)
+	left := certificate.NotAfter.Sub(p.TakenAt)
+	f.Evidence = []string{fmt.Sprintf("it is for %s, until %s", cmp.Or(text.Brief(certificate.Names), "no DNS name"), certificate.NotAfter.Format(time.RFC3339))}
+	switch name := "The certificate in Secret " + key.String(); {
+	case certificate.Malformed != "":
+		f.Summary, f.Evidence = "Secret "+key.String()+" is not a usable certificate", []string{certificate.Malformed}
+	case certificate.Type != corev1.SecretTypeTLS && presented.NeedsTLSType:
+		f.Summary = fmt.Sprintf("Secret %s has type %s, and AGIC takes only %s", key, certificate.Type, corev1.SecretTypeTLS)
+	case left <= 0:
+		f.Summary = name + " expired " + text.Span(-left) + " ago"
+	case certificate.NotBefore.After(p.TakenAt.Add(time.Hour)):
+		f.Summary = name + " is not valid until " + certificate.NotBefore.Format(time.RFC3339)
+	case len(uncovered) > 0:
+		f.Summary, f.Hosts, f.Subject = name+" is not for "+text.Brief(uncovered), uncovered, checks.OnSource(presented.Source)
+	case left < expiryNotice:
+		f.Summary, f.Severity, f.Advice, f.Snippet = name+" expires in "+text.Span(left), checks.Warning, "Renew it.", ""
+	}
+	return f
+}
+
+func secretAbsent(p *checks.Pass, f checks.Finding, presented *traffic.Certificate) checks.Finding {
+	key, source := presented.Secret, presented.Source
+	f.Summary = fmt.Sprintf("%s names Secret %q, which does not exist", source, key.Name)
+	if elsewhere := p.Namesakes.Get(key.Name).Value; len(elsewhere) > 0 {
+		f.Evidence = []string{"a Secret of that name is in " + text.Brief(elsewhere) + ", but an Ingress can use only its own namespace's"}
+	}
+	issued := source.Annotations["cert-manager.io/issuer"]+source.Annotations["cert-manager.io/cluster-issuer"] != ""
+	fromVault := source.Annotations[aks.VaultAnnotation] != ""
+	switch {
+	case (issued || fromVault) && p.Recent(source.Changed, 15*time.Minute):
+		return f.AsPending("The certificate for " + source.String() + " is on its way")
+	case issued:
+		f.Advice, f.Snippet = "cert-manager has not issued it. See why.", text.Kubectl(p.Context, "describe", "certificate", key.Name, "-n", key.Namespace)
+	case fromVault:
+		f.Advice, f.Snippet, f.Because = "App routing has not copied it from Key Vault. Check the certificate's address, and that the Key Vault provider add-on is on.", "", []checks.Effect{checks.VaultDenied}
+	default:
+		f.Evidence = append(f.Evidence, "without it "+presented.Instead)
+	}
+	return f
+}
+
+// unlistedHosts finds hosts that were meant to have HTTPS, and that AGIC's exact match of tls.hosts leaves without.
+func unlistedHosts(p *checks.Pass, ingress *snapshot.Ingress) {
+	var listed []string
+	for _, tls := range ingress.TLS {
+		if len(tls.Hosts) == 0 || slices.Contains(tls.Hosts, "") {
+			return
+		}
+		listed = append(listed, tls.Hosts...)
+	}
+	listed = text.Set(listed)
+	plain, spare := lists.Without(ingress.Hosts(), listed), lists.Without(listed, ingress.Hosts())
+	if len(listed) > 0 && len(plain) > 0 && (len(spare) > 0 || agic.Annotations(ingress.Annotations).Bool(agic.SSLRedirect)) {
+		p.Report(checks.Finding{Subject: checks.OnIngress(ingress), Detail: "tls.hosts", Severity: checks.Error, Hosts: plain,
+			Summary:  fmt.Sprintf("Ingress %s serves %s as plain HTTP only", ingress.Key, text.Brief(plain)),
+			Evidence: []string{"tls.hosts has " + text.Brief(listed) + "; AGIC wants each rule's host there exactly, and a wildcard does not count"},
+			Advice:   "Add " + text.Brief(plain) + " to spec.tls[].hosts."})
+	}
+}

@@ -1,0 +1,145 @@
+package trace
+
+import (
+	"cmp"
+	"slices"
+
+	"aksdoctor/checks"
+	"aksdoctor/internal/doctor"
+	"aksdoctor/internal/lists"
+	"aksdoctor/internal/report"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
+)
+
+// verdicts is what the checks said, by the stage that it is about.
+type verdicts struct {
+	*doctor.Diagnosis
+	findings map[checks.Place][]*checks.Finding
+	gaps     map[checks.Place]string
+}
+
+func newVerdicts(d *doctor.Diagnosis) *verdicts {
+	v := &verdicts{d, map[checks.Place][]*checks.Finding{}, map[checks.Place]string{}}
+	for _, f := range d.All.Findings {
+		services := lists.Distinct(f.Services)
+		if len(services) == 0 {
+			services = []snapshot.Key{{}}
+		}
+		for _, service := range services {
+			at := checks.Place{Stage: f.Stage, Service: service}
+			v.findings[at] = append(v.findings[at], f)
+		}
+	}
+	for _, gap := range d.All.Gaps {
+		v.gaps[gap.Place] = cmp.Or(v.gaps[gap.Place], gap.Reason)
+	}
+	return v
+}
+
+// tracer builds one trace. Its fields say where the request is now.
+type tracer struct {
+	*verdicts
+	Trace
+	cited []*checks.Finding
+
+	entrance
+	request traffic.Request
+	// source made the route that takes the request, and meant the route that the request was made up for.
+	source, meant traffic.Source
+	backend       traffic.Backend
+}
+
+func newTracer(v *verdicts, target string) *tracer {
+	return &tracer{verdicts: v, Trace: Trace{SchemaVersion: report.SchemaVersion, Target: text.Line(target), State: OK}}
+}
+
+// touches reports whether a finding concerns the request where it is now.
+func (t *tracer) touches(f *checks.Finding) bool {
+	isOtherBalancer := f.Balancer.Name != "" && (t.frontend.Service == nil || t.frontend.Service.Key != f.Balancer)
+	isOtherDoor := f.Door != nil && t.door != nil && f.Door != t.door
+	isOtherPort := len(f.Ports) > 0 && !slices.Contains(f.Ports, t.request.Port) || f.BackendPort != "" && f.BackendPort != t.backend.Port
+	switch {
+	case isOtherBalancer || isOtherDoor || isOtherPort:
+		return false
+	case f.Stage == traffic.AtRule && f.Door == nil:
+		return f.Resource == t.source.String() || f.Resource == t.meant.String()
+	case len(f.Services) > 0 || f.Balancer.Name != "" || f.Stage == traffic.AtProxy:
+		return true
+	}
+	return (&traffic.Listener{Hosts: f.Hosts, Wildcard: traffic.Glob}).Accepts(t.request.Host)
+}
+
+// worst returns the most severe finding at some stages that concerns the request, or nil.
+func (t *tracer) worst(stages ...traffic.Stage) *checks.Finding {
+	var worst *checks.Finding
+	for _, stage := range stages {
+		for _, service := range []snapshot.Key{t.backend.Service, {}} {
+			for _, f := range t.findings[checks.Place{Stage: stage, Service: service}] {
+				if (worst == nil || f.Severity.Rank() > worst.Severity.Rank()) && t.touches(f) {
+					worst = f
+				}
+			}
+		}
+	}
+	return worst
+}
+
+// hop adds a hop whose state was read off the model. The worst finding at the stages only explains it.
+func (t *tracer) hop(name string, state State, detail string, explainedAt ...traffic.Stage) {
+	hop := Hop{Name: name, State: state, Detail: detail}
+	if state != OK {
+		hop.Finding = t.cite(t.worst(explainedAt...))
+	}
+	t.add(hop)
+}
+
+// judged adds a hop that the checks have judged: by their worst finding, or else by what they could not read.
+func (t *tracer) judged(name string, stage traffic.Stage, detail string) {
+	if t.faulted(name, stage) {
+		return
+	}
+	why := cmp.Or(
+		t.gaps[checks.Place{Stage: stage, Door: t.door, Service: t.backend.Service}],
+		t.gaps[checks.Place{Stage: stage, Door: t.door}],
+		t.gaps[checks.Place{Stage: stage}])
+	if why != "" {
+		t.hop(name, Unknown, why)
+	} else {
+		t.hop(name, OK, detail)
+	}
+}
+
+// faulted adds a hop for the worst error or warning at a stage, and reports whether there is one.
+func (t *tracer) faulted(name string, stage traffic.Stage) bool {
+	f := t.worst(stage)
+	if f == nil || !f.IsWarningOrError() {
+		return false
+	}
+	hop := Hop{Name: name, State: Warning, Detail: f.Summary, Finding: t.cite(f)}
+	if f.Severity == checks.Error && stage != traffic.AtSync { // what is on the door still serves
+		hop.State = Broken
+	}
+	t.add(hop)
+	return true
+}
+
+func (t *tracer) cite(f *checks.Finding) string {
+	if f == nil {
+		return ""
+	}
+	t.cited = append(t.cited, f)
+	return f.ID
+}
+
+// finish adds the findings that the hops name, and their root causes.
+func (t *tracer) finish() Trace {
+	t.Trace.Findings = []report.Finding{}
+	for _, f := range t.All.Findings {
+		if slices.ContainsFunc(t.cited, func(cited *checks.Finding) bool { return cited == f || cited.CausedBy == f.ID }) {
+			t.Trace.Findings = append(t.Trace.Findings, report.NewFinding(f))
+		}
+	}
+	return t.Trace
+}

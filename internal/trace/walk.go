@@ -1,0 +1,228 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"aksdoctor/internal/lists"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
+)
+
+// walk follows a request through one door.
+func (t *tracer) walk(e entrance, request traffic.Request) {
+	door := e.door
+	request.Private = door.Kind == traffic.AppGateway && e.frontend.Private
+	t.entrance, t.request, t.backend, t.source = e, request, traffic.Backend{}, traffic.Source{}
+	t.Addresses = lists.Distinct(append(t.Addresses, text.Line(e.frontend.Address)))
+	if len(t.Hops) == 0 && t.doubt() == "" {
+		t.Answer = door.Answer(request)
+	}
+
+	if t.throughFrontend() {
+		t.throughDoor()
+		return
+	}
+	// The route's own backends are worth seeing even where the door does not lead to them.
+	if route := door.Wanted.Resolve(request).Route; route != nil {
+		t.toBackends(route, false)
+	}
+}
+
+// throughFrontend adds the door's address, and reports whether more is known of the door.
+func (t *tracer) throughFrontend() bool {
+	door, frontend := t.door, t.frontend
+	switch service := frontend.Service; {
+	case door.Unknown != "":
+		t.hop("Frontend", Unknown, door.Unknown)
+		return false
+	case door.Down != "":
+		t.hop("Frontend", Broken, door.Down, traffic.AtFrontend)
+		return false
+	case door.Kind == traffic.AppGateway:
+		t.hop("Frontend", OK, fmt.Sprintf("gateway %s, %s address %s", door.Name, text.If(frontend.Private, "private", "public"), frontend.Address))
+	case service == nil:
+		t.hop("Frontend", Unknown, cmp.Or(t.LoadBalancers.Why(), t.Partial, "no load balancer of this cluster stands before "+door.Name))
+	case frontend.Address == "":
+		t.hop("Frontend", Broken, "Service "+service.Key.String()+" has no address", traffic.AtFrontend)
+	case !t.faulted("Frontend", traffic.AtFrontend):
+		t.hop("Frontend", OK, "the load balancer, for Service "+service.Key.String()+", at "+text.List(service.Addresses, 2))
+	}
+	return true
+}
+
+func (t *tracer) throughDoor() {
+	door, service, port := t.door, t.frontend.Service, t.request.Port
+	if service != nil && !service.HasPort(port) {
+		ports := text.Names(service.Ports, func(p snapshot.ServicePort) string { return fmt.Sprint(p.Port) })
+		t.hop("Listener", Broken, fmt.Sprintf("the Service has no port %d; it has %s", port, text.List(ports, 8)))
+		return
+	}
+	if service != nil || door.Kind == traffic.AppGateway {
+		t.judged("NSG", traffic.AtInboundFilter, fmt.Sprintf("clients may reach port %d", port))
+	}
+	if service != nil {
+		t.judged("Probe", traffic.AtBalancerProbe, "no known fault in the load balancer's probe")
+	}
+	switch door.Kind {
+	case traffic.Proxy:
+		t.judged("Controller", traffic.AtProxy, t.proxies())
+		if t.request.Protocol.DefaultPort() == 0 { // a bare connection ends at the proxy
+			return
+		}
+	case traffic.AppGateway:
+		t.faulted("Controller", traffic.AtSync)
+	default:
+	}
+	t.throughRoutes()
+}
+
+func (t *tracer) proxies() string {
+	if t.door.Proxies == nil {
+		return t.door.Name
+	}
+	ready, notReady := t.SlicesOf(t.door.Proxies.Key).Value.Count()
+	return fmt.Sprintf("%s, with %d of %d proxies ready", t.door.Name, ready, ready+notReady)
+}
+
+// doubt says why the door may route the request otherwise than the model does, or is "".
+func (t *tracer) doubt() string {
+	match := t.door.Serving().Resolve(t.request)
+	others, anyHost := traffic.UnreadFor(&t.Kube, t.request.Host)
+	if match.Route == nil {
+		others = append(others, anyHost...)
+	}
+	if t.door.TakesOtherKinds && len(others) > 0 {
+		return text.Brief(others) + " may take the request, and that kind is not modelled"
+	}
+	if t.door.Kind == traffic.Balancer {
+		return ""
+	}
+	return cmp.Or(match.Doubt, t.door.Doubt, t.Ingresses.Why(), text.If(match.Route == nil, t.Partial, ""))
+}
+
+func (t *tracer) throughRoutes() {
+	door := t.door
+	serving, wanted := door.Serving().Resolve(t.request), door.Wanted.Resolve(t.request)
+	intended := cmp.Or(wanted.Route, &traffic.Route{})
+	t.source = intended.Source
+	if ignored, isLeftOut := t.ignored(wanted); isLeftOut {
+		t.leftOut(ignored)
+		return
+	}
+	if door.Kind == traffic.AppGateway && !t.throughListener(serving.Listener, wanted.Listener) {
+		t.toBackends(intended, false)
+		return
+	}
+	if t.request.Protocol == traffic.HTTPS && door.Kind != traffic.Balancer && serving.Listener != nil {
+		t.certificate(serving.Listener.Certificate)
+	}
+
+	route := serving.Route
+	switch doubt := t.doubt(); {
+	case doubt != "":
+		t.hop("Rule", Unknown, doubt)
+	case route == nil && door.Kind == traffic.Balancer:
+		t.hop("Listener", Broken, fmt.Sprintf("port %d of the Service is not for %s", t.request.Port, t.request.Protocol))
+	case route == nil && serving.Listener == nil:
+		t.hop("Rule", Unknown, fmt.Sprintf("what %s does on port %d is not set by an Ingress", door.Controller, t.request.Port))
+	case route == nil:
+		t.hop("Rule", Broken, fmt.Sprintf("no route of %s takes %s, so %s answers %d", t.request.Host, t.request.Path, door.Controller, door.Statuses.NoRoute))
+	case intended.Gone:
+		t.hop("Rule", Broken, "the rule of "+intended.Source.String()+" is gone, and the request "+destination(route), traffic.AtListener)
+		t.toBackends(intended, false)
+		return
+	case route.Redirect != nil:
+		t.redirect(route)
+	case door.Kind != traffic.Balancer && !t.faulted("Rule", traffic.AtRule):
+		t.hop("Rule", OK, "path "+route.Path.String()+text.If(route.Source.Meta == nil, "", " of "+route.Source.String())+" "+destination(route))
+	}
+	if route != nil && route.Redirect == nil {
+		t.behindRoute(route)
+	}
+}
+
+// ignored finds a route that would take the request, if its controller did not leave it out.
+func (t *tracer) ignored(wanted traffic.Match) (traffic.Match, bool) {
+	rank := func(m traffic.Match) int {
+		if m.Route == nil || m.Route.Unlisted {
+			return -1
+		}
+		const namedHost = 1 << 16 // beats any path
+		return min(len(m.Listener.Hosts), 1)*namedHost + len(strings.TrimSuffix(m.Route.Path.Value, "/"))
+	}
+	request := t.request
+	request.Private = false
+	for _, routing := range []*traffic.Routing{&t.door.Ignored, &t.All.Model.Unclaimed.Ignored} {
+		if match := routing.Resolve(request); t.door.Kind != traffic.Balancer && rank(match) > rank(wanted) {
+			return match, true
+		}
+	}
+	return traffic.Match{}, false
+}
+
+// throughListener adds an Application Gateway's listener, and reports whether the right one takes the request.
+func (t *tracer) throughListener(live, wanted *traffic.Listener) bool {
+	request := t.request
+	switch {
+	case live == nil:
+		named := lists.Where(t.door.Serving().For(request.Host), func(l *traffic.Listener) bool { return len(l.Hosts) > 0 })
+		ports := text.Quoted(", only on", text.Brief(text.Names(named, func(l *traffic.Listener) string { return fmt.Sprint(l.Port) })))
+		stages := []traffic.Stage{traffic.AtCertificate}
+		if wanted != nil {
+			stages = []traffic.Stage{traffic.AtListener}
+		}
+		t.hop("Listener", Broken, fmt.Sprintf("no listener takes %s on port %d%s", request.Host, request.Port, ports), stages...)
+	case wanted != nil && wanted.Gone:
+		t.hop("Listener", Broken, "the listener for "+request.Host+" is gone, and "+live.Name+" takes the request", traffic.AtListener)
+	case live.Protocol != request.Protocol && live.Protocol != traffic.TCP && request.Protocol != traffic.TCP:
+		t.hop("Listener", Broken, fmt.Sprintf("port %d speaks %s", request.Port, live.Protocol), traffic.AtListener)
+	default:
+		t.hop("Listener", OK, traffic.Match{Listener: live}.URL()+"  "+live.Name)
+		return true
+	}
+	return false
+}
+
+func (t *tracer) certificate(certificate *traffic.Certificate) {
+	if t.faulted("Certificate", traffic.AtCertificate) {
+		return
+	}
+	certificate = cmp.Or(certificate, &traffic.Certificate{Name: "the controller's default certificate, whose contents are not read"})
+	switch secret := t.Secrets.Get(certificate.Secret.String()); {
+	case certificate.StandIn:
+		t.hop("Certificate", Warning, certificate.Name)
+	case certificate.Secret.Name == "" || secret.Absent():
+		t.hop("Certificate", OK, certificate.Name)
+	case secret.Unknown():
+		t.hop("Certificate", Unknown, secret.Why())
+	default:
+		t.hop("Certificate", OK, "Secret "+certificate.Secret.Name+", valid for another "+text.Span(-t.Since(secret.Value.NotAfter)))
+	}
+}
+
+func destination(route *traffic.Route) string {
+	switch {
+	case route.Redirect != nil:
+		return "is redirected"
+	case route.Pool != nil:
+		return "goes to " + route.Pool.Name
+	}
+	return "goes to " + cmp.Or(text.Brief(text.Names(route.Weighted(), func(b *traffic.Backend) string { return b.Service.String() })), "no backend")
+}
+
+// redirect follows a redirect to HTTPS on the same host, since that is where the client ends up.
+func (t *tracer) redirect(route *traffic.Route) {
+	next, rule := route.Target(t.request), "path "+route.Path.String()
+	isUpgrade := route.Redirect.URL == "" && t.request.Protocol == traffic.HTTP && next.Protocol == traffic.HTTPS && next.Host == t.request.Host
+	if !isUpgrade {
+		t.hop("Rule", OK, rule+" redirects to "+t.door.Answer(t.request).Location)
+		return
+	}
+	t.hop("Rule", OK, rule+" redirects to HTTPS, which is traced next")
+	t.request = next
+	t.judged("NSG", traffic.AtInboundFilter, fmt.Sprintf("clients may reach port %d", next.Port))
+	t.throughRoutes()
+}

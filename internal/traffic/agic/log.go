@@ -1,0 +1,82 @@
+package agic
+
+import (
+	"slices"
+	"strings"
+
+	"aksdoctor/internal/arm"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
+)
+
+// Write is the outcome of AGIC's last attempt to write the gateway. The zero Write says that none was seen.
+type Write struct {
+	Applied bool
+	Refused bool
+	Problem arm.Problem
+}
+
+// LastWrite reads the outcome from the log, which is in order. Only where that is silent does an event count.
+func LastWrite(c *snapshot.Controller) Write {
+	pod, ok := c.Pod()
+	if !ok {
+		return Write{}
+	}
+	for _, line := range slices.Backward(c.Log.Value) {
+		switch {
+		case snapshot.Succeeded(line):
+			return Write{Applied: true}
+		case strings.HasPrefix(line, "E") && text.ContainsAny(line, "Error processing event", "GatewaysClient#CreateOrUpdate", "ErrorFetchingAppGatewayConfig"):
+			return Write{Refused: true, Problem: arm.FindProblem(Message(line))}
+		}
+	}
+	event := snapshot.LastEvent(c.Events.Value, pod.Name, "FailedApplyingAppGwConfig", "UnableToFetchAppGw")
+	if event.Message == "" || event.Time.Before(pod.Running) {
+		return Write{}
+	}
+	return Write{Refused: true, Problem: arm.FindProblem(string(event.Message))}
+}
+
+// Message is a log line without its header.
+func Message(line string) string {
+	if _, message, ok := strings.Cut(line, "] "); ok && !strings.HasPrefix(line, "panic") {
+		return message
+	}
+	return line
+}
+
+// AGIC logs these on healthy clusters too.
+var noise = []string{"AzureApplicationGatewayRewrite", "ErrorMissingResourceGroup", "RouteTablesClient#Get"}
+
+// LastWords is the fatal line with which AGIC exited, or else its last error or start-up event, or "".
+func LastWords(c *snapshot.Controller) string {
+	pod, ok := c.Pod()
+	if !ok {
+		return ""
+	}
+	for _, levels := range []string{"Fp", "E"} {
+		for _, line := range slices.Backward(c.Log.Value) {
+			if line != "" && strings.Contains(levels, line[:1]) && !text.ContainsAny(line, noise...) {
+				return Message(line)
+			}
+		}
+	}
+	return string(snapshot.LastEvent(c.Events.Value, pod.Name,
+		"FailedValidatonError", "ARMAuthFailure", "FailedDeployingAppGw", "UnsupportedAppGatewaySKUTier").Message)
+}
+
+// SignInError is the last line since AGIC's last success in which it failed to get a token, or "".
+func SignInError(c *snapshot.Controller) string {
+	if c == nil {
+		return ""
+	}
+	for _, line := range slices.Backward(c.Log.Value) {
+		if snapshot.Succeeded(line) {
+			break
+		}
+		if text.ContainsAny(line, "Error getting Azure token", "AADSTS", "Identity not found", "Failed to refresh the Token") {
+			return Message(line)
+		}
+	}
+	return ""
+}

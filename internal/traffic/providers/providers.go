@@ -1,0 +1,106 @@
+// Package providers hands each routing object to its provider, and builds the traffic model.
+package providers
+
+import (
+	"slices"
+
+	"aksdoctor/internal/aks"
+	"aksdoctor/internal/lists"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
+	"aksdoctor/internal/traffic/agic"
+	"aksdoctor/internal/traffic/balancer"
+	"aksdoctor/internal/traffic/ingress"
+	"aksdoctor/internal/traffic/nginx"
+)
+
+// claims is the cluster's Ingresses, by who serves them.
+type claims struct {
+	agic        agic.Claims
+	controllers []*ingress.Controller
+	unclaimed   []*snapshot.Ingress
+}
+
+// claim asks AGIC first, since its own settings decide what it takes. Any other controller goes by class and address.
+func claim(s *snapshot.Snapshot) claims {
+	c := claims{agic: agic.Claim(s)}
+	classes := lists.Where(s.IngressClasses.Value, func(class snapshot.IngressClass) bool { return !c.agic.OwnsClass(class) })
+	c.controllers, c.unclaimed = ingress.Find(&s.Kube, classes, c.agic.Others)
+	c.unclaimed = append(c.unclaimed, c.agic.Misaddressed...)
+	return c
+}
+
+// Build makes the model of a snapshot.
+func Build(s *snapshot.Snapshot) *traffic.Model {
+	c := claim(s)
+	model := &traffic.Model{Doors: c.agic.Doors(s), Unclaimed: &traffic.Door{Name: "no controller"}, UnclaimedIngresses: c.unclaimed}
+	model.Unclaimed.Ignored = ingress.Ignored(&s.Kube, model.Unclaimed, c.unclaimed)
+
+	inFrontOfProxies := map[snapshot.Key]bool{}
+	for _, controller := range c.controllers {
+		provide := ingress.Door
+		if controller.IsNginx(&s.Kube) {
+			provide = nginx.Door
+		}
+		model.Doors = append(model.Doors, provide(s, controller))
+		for _, service := range controller.Services {
+			inFrontOfProxies[service.Key] = true
+		}
+	}
+	for _, service := range aks.BalancedServices(s) {
+		if !inFrontOfProxies[service.Key] {
+			model.Doors = append(model.Doors, balancer.Door(s, service))
+		}
+	}
+	return model
+}
+
+// Clues lists strings by which to find the Services of proxies that have no load balancer.
+func Clues(s *snapshot.Snapshot) []string {
+	var clues []string
+	for _, controller := range claim(s).controllers {
+		clues = append(clues, controller.Clues()...)
+	}
+	return text.Set(clues)
+}
+
+// Reads says what must be read before the model can be built.
+func Reads(s *snapshot.Snapshot) traffic.Reads {
+	reads := traffic.Reads{Services: map[snapshot.Key]bool{}, Slices: map[snapshot.Key]bool{}, Endpoints: map[snapshot.Key]bool{}}
+	add := func(ingresses []*snapshot.Ingress, addresses map[snapshot.Key]bool) {
+		for _, own := range ingresses {
+			for _, backend := range own.Backends() {
+				reads.Services[own.Sibling(backend.Service)], addresses[own.Sibling(backend.Service)] = true, true
+			}
+			for _, tls := range own.TLS {
+				if tls.SecretName != "" {
+					reads.Secrets = append(reads.Secrets, own.Sibling(tls.SecretName))
+				}
+			}
+		}
+	}
+	c := claim(s)
+	add(slices.Concat(c.agic.Own, c.agic.Misaddressed), reads.Endpoints) // a fix may hand the latter to AGIC
+	add(c.unclaimed, reads.Slices)
+	services := aks.BalancedServices(s)
+	for _, controller := range c.controllers {
+		add(controller.Ingresses, reads.Slices)
+		services = append(services, controller.Services...)
+	}
+	for _, service := range services {
+		reads.Services[service.Key], reads.Slices[service.Key] = true, true
+	}
+	return reads
+}
+
+// NginxConfigMaps lists the ConfigMaps of ingress-nginx, once its pods have been read.
+func NginxConfigMaps(s *snapshot.Snapshot) []snapshot.Key {
+	var keys []snapshot.Key
+	for _, controller := range claim(s).controllers {
+		if controller.IsNginx(&s.Kube) {
+			keys = append(keys, nginx.ConfigMapOf(&s.Kube, controller))
+		}
+	}
+	return lists.Distinct(keys)
+}

@@ -1,0 +1,154 @@
+package traffic
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"net"
+	"net/textproto"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Request is what a door routes by.
+type Request struct {
+	Protocol Protocol
+	Host     string
+	Port     int32
+	// Private says that it arrives at an Application Gateway's private frontend.
+	Private bool
+	Method  string
+	Path    string
+	Header  textproto.MIMEHeader
+	Query   url.Values
+}
+
+// Routing is some listeners, in the order in which they are tried. The zero Routing has none.
+type Routing struct {
+	Listeners []*Listener
+	// FallsThrough says that a request which no route of its listener takes goes on to the next listener.
+	FallsThrough bool
+
+	// These hold positions in Listeners, so that a request need not be held against them all.
+	byHost    map[string][]int
+	wildcards []int
+}
+
+// NewRouting indexes listeners.
+func NewRouting(listeners []*Listener) Routing {
+	r := Routing{Listeners: listeners, byHost: map[string][]int{}}
+	for i, listener := range listeners {
+		if len(listener.Hosts) == 0 || slices.ContainsFunc(listener.Hosts, IsWildcard) {
+			r.wildcards = append(r.wildcards, i)
+			continue
+		}
+		for _, host := range listener.Hosts {
+			r.byHost[strings.ToLower(host)] = append(r.byHost[strings.ToLower(host)], i)
+		}
+	}
+	return r
+}
+
+// Match is the listener and the route that take a request. Either is nil if none does.
+type Match struct {
+	Listener *Listener
+	Route    *Route
+	// Doubt says why another route may take the request.
+	Doubt string
+}
+
+// For lists the listeners that answer for a host, on any port, in the order in which they are tried.
+func (r *Routing) For(host string) []*Listener {
+	positions := slices.Concat(r.byHost[strings.ToLower(host)], r.wildcards)
+	slices.Sort(positions)
+	var listeners []*Listener
+	for _, i := range positions {
+		if r.Listeners[i].Accepts(host) {
+			listeners = append(listeners, r.Listeners[i])
+		}
+	}
+	return listeners
+}
+
+// Resolve returns what takes a request.
+func (r *Routing) Resolve(request Request) Match {
+	var match Match
+	for _, listener := range r.For(request.Host) {
+		sameTransport := (listener.Protocol == UDP) == (request.Protocol == UDP)
+		if listener.Port != request.Port || listener.Private != request.Private || !sameTransport {
+			continue
+		}
+		match.Listener = cmp.Or(match.Listener, listener)
+		for _, route := range listener.Routes {
+			if route.Path.Type == Regexp && route.Path.Pattern == nil {
+				match.Doubt = cmp.Or(match.Doubt, fmt.Sprintf("path %s of %s is a regular expression that only the proxy can evaluate", route.Path, route.Source))
+			}
+			if route.Matches(request) {
+				return Match{listener, route, match.Doubt}
+			}
+		}
+		if !r.FallsThrough {
+			break
+		}
+	}
+	return match
+}
+
+// Routes yields each route with its listener.
+func (r *Routing) Routes() iter.Seq[Match] {
+	return func(yield func(Match) bool) {
+		for _, listener := range r.Listeners {
+			for _, route := range listener.Routes {
+				if !yield(Match{Listener: listener, Route: route}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// URL shows a route as a person would type it.
+func (m Match) URL() string {
+	host := "*"
+	if len(m.Listener.Hosts) > 0 {
+		host = m.Listener.Hosts[0]
+	}
+	origin := Origin(m.Listener.Protocol, host, m.Listener.Port)
+	if m.Route == nil || m.Listener.Protocol == TCP || m.Listener.Protocol == UDP {
+		return origin
+	}
+	return origin + m.Route.Path.String()
+}
+
+// Origin is the start of a URL. It leaves out a default port.
+func Origin(protocol Protocol, host string, port int32) string {
+	if port == protocol.DefaultPort() {
+		return string(protocol) + "://" + host
+	}
+	return string(protocol) + "://" + net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+// DefaultPort is the port of a URL that names none, or 0.
+func (p Protocol) DefaultPort() int32 { return map[Protocol]int32{HTTP: 80, HTTPS: 443}[p] }
+
+// A wildcard stands for any name, so one is made up.
+var madeUp = strings.NewReplacer("*", "any", "?", "x")
+
+// Example is a request that the route is meant for.
+func (m Match) Example() Request {
+	l, route := m.Listener, m.Route
+	request := Request{Protocol: l.Protocol, Host: "any.invalid", Port: l.Port, Private: l.Private, Method: route.Method, Path: route.Path.Example()}
+	if len(l.Hosts) > 0 {
+		request.Host = madeUp.Replace(l.Hosts[0])
+	}
+	request.Header, request.Query = textproto.MIMEHeader{}, url.Values{}
+	for _, header := range route.Headers {
+		request.Header.Set(header.Name, header.Value)
+	}
+	for _, parameter := range route.Query {
+		request.Query.Set(parameter.Name, parameter.Value)
+	}
+	return request
+}
