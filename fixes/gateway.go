@@ -52,6 +52,7 @@ subnet_id = %[1]s
 route_table_id = %[2]s
 }
 
+import {
 to = azurerm_subnet_route_table_association.pods
 id = %[1]s
 }

@@ -75,6 +75,7 @@ vm_size = %[2]s
 node_count = 1
 %[3]s}
 
+import {
 to = azurerm_kubernetes_cluster_node_pool.%[4]s
 id = %[5]s
 }

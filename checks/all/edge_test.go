@@ -55,7 +55,8 @@ func wantsIP(group arm.ID, sku, address string) func(world) {
 }
 
 func communityNginx(w world) *corev1.Service {
-	s := w.AddBalanced("ingress", "ingress-nginx", "203.0.113.60", 80)
+	behindNginx(w)
+	s := serviceAt(w, demo.NginxService)
 	s.Spec.Ports[0].AppProtocol = new("http")
 	return s
 }

@@ -70,7 +70,7 @@ var ingressFixtures = []fixture{
 		fault: synced(func(w world) { w.Settings()["KUBERNETES_WATCHNAMESPACE"] = "shop" }), lookAlike: func(w world) { w.Settings()["KUBERNETES_WATCHNAMESPACE"] = "shop, blog" }},
 
 	{check: "ingress-service-missing", name: "typo", fault: synced(func(w world) { path(w).Backend.Service.Name = "blgo" }), mentions: list(`Did you mean \"blog\"`),
-		lookAlike: synced(func(w world) { otherController(w); path(w).Backend.Service.Name = "blgo" })},
+		lookAlike: synced(func(w world) { w.AddBackend("blog", "blgo", 1); path(w).Backend.Service.Name = "blgo" })},
 	{check: "ingress-port-mismatch", name: "no such port", fault: synced(func(w world) { path(w).Backend.Service.Port.Number = 8000 }), mentions: list("8000", "http 80/TCP to 8080"),
 		lookAlike: synced(func(w world) { path(w).Backend.Service.Port.Number = 8080 })}, // AGIC takes the target port too
 	{check: "ingress-port-mismatch", name: "target port name", mentions: list(`Did you mean \"web\"`),

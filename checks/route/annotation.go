@@ -7,6 +7,7 @@ import (
 	"aksdoctor/checks"
 	"aksdoctor/checks/appgw"
 	"aksdoctor/fixes"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic"
@@ -19,7 +20,7 @@ var AnnotationInvalid = checks.New(checks.Doc{
 	Reads: "The annotations of AGIC and of ingress-nginx, on the Ingresses that each serves.",
 	Means: "A key is misspelt or a value is bad. A controller ignores most of these silently, and AGIC passes a few on for Azure to refuse.",
 	Fix:   "Advice, with the right key or form.",
-}, checks.ForEach(traffic.AtRule, checks.RoutingDoors, mistakes), checks.ForEach(traffic.AtListener, appgw.Claiming, redirects))
+}, checks.ForEach(traffic.AtRule, checks.RoutingDoors, mistakes), checks.ForEach(traffic.AtListener, agicIngresses, redirects))
 
 func mistakes(p *checks.Pass, door *traffic.Door) {
 	p.Unknown(door.Doubt)
@@ -60,21 +61,30 @@ func ingressOf(p *checks.Pass, source traffic.Source) *snapshot.Ingress {
 	return ingressesByKey(p)[source.Key]
 }
 
-func redirects(p *checks.Pass, instance *agic.Instance) {
-	for _, ingress := range instance.Ingresses {
-		annotations := agic.Annotations(ingress.Annotations)
-		if !annotations.Bool(agic.SSLRedirect) {
-			continue
+// agicIngresses needs no right to read AGIC itself: its standard class then counts.
+var agicIngresses = checks.Expand(checks.RoutingDoors, func(p *checks.Pass, door *traffic.Door) []*snapshot.Ingress {
+	var ingresses []*snapshot.Ingress
+	for _, routing := range []*traffic.Routing{&door.Wanted, &door.Ignored} {
+		for match := range routing.Routes() {
+			if door.Kind == traffic.AppGateway && match.Route.Source.Meta != nil {
+				ingresses = append(ingresses, ingressOf(p, match.Route.Source))
+			}
 		}
-		switch f := (checks.Finding{Subject: checks.OnIngress(ingress), Detail: agic.SSLRedirect, Hosts: ingress.Hosts()}); {
-		case !agic.HasCertificate(ingress):
-			f.Severity, f.Summary = checks.Error, "AGIC drops Ingress "+ingress.Key.String()+": it has ssl-redirect and no certificate"
-			f.Advice = "Add spec.tls or the " + agic.SSLCertificate + " annotation, or remove ssl-redirect."
-			p.Report(f)
-		case annotations.Number(agic.FrontendPort, 64999) != 0:
-			f.Severity, f.Summary = checks.Warning, "Ingress "+ingress.Key.String()+" puts its HTTP and HTTPS listeners on one port"
-			f.Advice = "Remove either ssl-redirect or " + agic.FrontendPort + "."
-			p.Report(f)
-		}
+	}
+	return lists.Distinct(ingresses)
+})
+
+func redirects(p *checks.Pass, ingress *snapshot.Ingress) {
+	annotations := agic.Annotations(ingress.Annotations)
+	switch f := (checks.Finding{Subject: checks.OnIngress(ingress), Detail: agic.SSLRedirect, Hosts: ingress.Hosts()}); {
+	case !annotations.Bool(agic.SSLRedirect):
+	case !agic.HasCertificate(ingress):
+		f.Severity, f.Summary = checks.Error, "AGIC drops Ingress "+ingress.Key.String()+": it has ssl-redirect and no certificate"
+		f.Advice = "Add spec.tls or the " + agic.SSLCertificate + " annotation, or remove ssl-redirect."
+		p.Report(f)
+	case annotations.Number(agic.FrontendPort, 64999) != 0:
+		f.Severity, f.Summary = checks.Warning, "Ingress "+ingress.Key.String()+" puts its HTTP and HTTPS listeners on one port"
+		f.Advice = "Remove either ssl-redirect or " + agic.FrontendPort + "."
+		p.Report(f)
 	}
 }

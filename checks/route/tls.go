@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"aksdoctor/checks"
-	"aksdoctor/checks/appgw"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/kube"
 	"aksdoctor/internal/lists"
@@ -35,9 +34,7 @@ var TLSInvalid = checks.New(checks.Doc{
 
 var withCertificates = checks.RoutingDoors.Where(func(_ *checks.Pass, door *traffic.Door) bool { return len(door.Certificates) > 0 })
 
-var securedByAGIC = checks.Expand(appgw.Claiming, func(_ *checks.Pass, instance *agic.Instance) []*snapshot.Ingress {
-	return lists.Where(instance.Ingresses, func(i *snapshot.Ingress) bool { return len(i.TLS) > 0 && !agic.Preinstalled(i) })
-})
+var securedByAGIC = agicIngresses.Where(func(_ *checks.Pass, i *snapshot.Ingress) bool { return len(i.TLS) > 0 && !agic.Preinstalled(i) })
 
 func judgeCertificates(p *checks.Pass, door *traffic.Door) {
 	for _, certificate := range door.Certificates {

@@ -39,6 +39,8 @@ func (w *World) AddProxies(key snapshot.Key, address, image string, args ...stri
 	service := w.AddBalanced(key.Namespace, key.Name, address, 80)
 	secure := corev1.ServicePort{Name: "https", Protocol: corev1.ProtocolTCP, Port: 443, NodePort: 31443, TargetPort: intstr.FromInt32(8080)}
 	service.Spec.Ports = append(service.Spec.Ports, secure)
+	subset := &Get[*snapshot.APIEndpoints](w, key.Namespace, key.Name).Subsets[0]
+	subset.Ports = append(subset.Ports, corev1.EndpointPort{Name: secure.Name, Protocol: corev1.ProtocolTCP, Port: 8080})
 	for _, pod := range w.podsOf(key) {
 		pod.Spec.Containers[0].Image, pod.Spec.Containers[0].Args = image, args
 	}

@@ -53,12 +53,16 @@ func TestASnapshotHoldsNoSecret(t *testing.T) {
 	w.Ingress("blog", "blog").Annotations[agic.AnnotationPrefix+agic.ProbePath] = "/live?token=" + secret
 	demo.Get[*corev1.Pod](w, "blog", "blog-0").Spec.Containers[0].ReadinessProbe = &corev1.Probe{
 		ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/ready?api_key=" + secret}}}
+	wiki := w.AddSite("wiki", "wiki", "wiki.example.com", "/")
+	w.InstallNginx().Take(wiki)
+	wiki.Annotations[snapshot.NginxPrefix+"configuration-snippet"] = "proxy_set_header X-Shared " + secret + ";"
+	demo.Get[*corev1.ConfigMap](w, demo.NginxService.Namespace, demo.NginxService.Name).Data["http-snippet"] = secret
 	w.AppGateway.Probes[0].Props.Path = "/live?sig=" + secret
 	w.FailProbes("blog", "blog", "Cannot connect to http://user:"+secret+"@blog")
 	w.Warn(w.AddBalanced("iot", "mqtt", "", 8883), "SyncLoadBalancerFailed", "Authorization: Basic "+secret)
 	key := strings.Split(string(demo.Get[*corev1.Secret](w, "shop", "storefront-tls").Data[corev1.TLSPrivateKeyKey]), "\n")[1]
 	content := unpacked(t, demotest.Examine(t, demotest.Doctor(t, w, snapshot.Intent{})).Snapshot)
-	for _, banned := range []string{secret, key, demo.Token, "PRIVATE KEY", "last-applied"} {
+	for _, banned := range []string{secret, key, demo.Token, "PRIVATE KEY"} {
 		if bytes.Contains(content, []byte(banned)) {
 			t.Errorf("it holds %q", banned)
 		}

@@ -62,7 +62,9 @@ func (s *Snapshot) redactAgain() {
 		}
 	}
 	for _, ingress := range s.Ingresses.Value {
-		ingress.Annotations = TrimAnnotations(ingress.Annotations)
+		for key, value := range ingress.Annotations {
+			ingress.Annotations[key] = text.Redact(value)
+		}
 	}
 }
 

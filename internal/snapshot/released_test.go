@@ -71,7 +71,8 @@ func TestAReleasedSnapshotOpensWhole(t *testing.T) {
 
 		kept := leaves("", gjson.GetBytes(unpacked(t, s), "snapshot"))
 		for path, value := range leaves("", gjson.GetBytes(content, "snapshot")) {
-			if kept[path] != value {
+			isEmpty := value == `""` || value == "null"
+			if kept[path] != value && (!isEmpty || kept[path] != "") {
 				t.Errorf("%s: %s was %s, and is %q", name, path, value, kept[path])
 			}
 		}

@@ -8,12 +8,14 @@ import (
 const redacted = "[redacted]"
 
 const (
-	secretWord = `(?:passw(?:or)?d|pwd|passphrase|secret|token|credentials?|signature|assertion|connection_?string)`
-	secretKey  = `[\w.-]*` + secretWord + `|[\w.-]+key|(?:\b|\w*_)(?:sig|sas|pass|auth)`
+	secretWord = `(?:passw(?:or)?d|pwd|passphrase|secret|token|credentials?|signature|assertion|connection_?string|jwt)` + secretEnding
+	// What may follow a secret word in a key. An ending such as "name" or "file" makes it no secret.
+	secretEnding = `(?:[_.-]?(?:key|base|value|text|string|data|hash|prod|dev|test|staging|old|new|\d+))*`
+	secretKey    = `[\w.-]*` + secretWord + `|[\w.-]+key|(?:\b|\w*_)(?:sig|sas|pass|auth)`
 	// A log can quote JSON inside a quoted string, so a quote may be escaped.
 	quote       = `\\?["']`
 	quotedValue = `"(?:[^"\\\n]|\\.)*"|\\".*?\\"|'[^'\n]*'`
-	bareValue   = `\\?["']?[^\s"'&,;}]+`
+	bareValue   = `\w+\([^)\n]*\)|\[[^\]\n]*\]|\\?["']?[^\s"'&,;}]+(?:,[^\s"'&,;}]+)*`
 )
 
 // A shape's first group is the label, which stays. The rest of the match goes.
@@ -27,16 +29,20 @@ var shapes = []struct {
 		`(?i)(\b(?:authorization|cookie)(?:` + quote + `)?\s*[:=]\s*)(?:\[redacted\]|\[?(?:` + quotedValue + `)\]?|[^\n]+)`)},
 	{[]string{"bearer"}, regexp.MustCompile(`(?i)(bearer\s+)[\w.~+/=-]{16,}`)},
 	{[]string{"eyj"}, regexp.MustCompile(`()eyJ[\w-]{8,}\.[\w-]+\.[\w-]*`)},
-	{[]string{"code=", "key="}, regexp.MustCompile(`(?i)([?&]code=|\bkey=)[^\s"'&]+`)},
+	{[]string{"code=", "key="}, regexp.MustCompile(`(?i)([?&](?:code|key)=)[^\s"'&]+`)},
+	// A bare "key" also names a taint or a label, which seldom holds a digit.
+	{[]string{"key=", `key"`}, regexp.MustCompile(`(?i)(\bkey=|"key"\s*:\s*")[^\s"'&]*\d[^\s"'&]*`)},
+	{[]string{"@tcp(", "@unix("}, regexp.MustCompile(`(\w+:)[^\s:@]+@(?:tcp|unix)\b`)},
+	{keyHints, regexp.MustCompile(`(?i)([{\[ ][\w.-]*` + secretWord + `:)[^\s\]}"':]+[\]}]`)},
 	{keyHints, regexp.MustCompile(
 		`(?i)((?:` + secretKey + `)(?:(?:` + quote + `)?\s*=|` + quote + `\s*:)\s*)(?:` + quotedValue + `|` + bareValue + `)`)},
 	{[]string{"--"}, regexp.MustCompile(`(?i)(--[\w-]*` + secretWord + ` +)(?:` + quotedValue + `|[^\s-]\S*)`)},
 }
 
 var (
-	keyHints  = []string{"pass", "pwd", "secret", "token", "credential", "sig", "assertion", "connection", "key", "sas", "auth"}
-	userInfo  = regexp.MustCompile(`(://)(?:[^\s/?#"']+|[^\s:/@"']+:[^\s@"']+)@`)
-	afterWord = regexp.MustCompile(`(?i)([\w.-]*(?:` + secretWord + `|(?:api|access|account|subscription|functions)[_-]?key): +)(` + quotedValue + `|\S+)( ?)`)
+	keyHints  = []string{"pass", "pwd", "secret", "token", "credential", "sig", "assertion", "connection", "key", "sas", "auth", "jwt"}
+	userInfo  = regexp.MustCompile(`(://)(?:[^\s/?#"']+|[^\s:/@"']*:[^\s@"']+)@`)
+	afterWord = regexp.MustCompile(`(?i)([\w.-]*(?:` + secretWord + `|(?:api|access|account|private|subscription|functions)[_-]?key): +)(` + quotedValue + `|\S+)( ?)`)
 	prose     = regexp.MustCompile(`^(?:AADSTS\S*|[A-Za-z#]+[:.,]? )$|^AADSTS`)
 	longBlob  = regexp.MustCompile(`[A-Za-z0-9+/]{200,}={0,2}`)
 )

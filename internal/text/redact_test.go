@@ -1,6 +1,7 @@
 package text_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -53,6 +54,24 @@ func TestEvidenceIsNotRedacted(t *testing.T) {
 	} {
 		if got := text.Redact(line); got != line {
 			t.Errorf("%s became %s", line, got)
+		}
+	}
+}
+
+func TestRedactKnowsLessCommonShapes(t *testing.T) {
+	const secret = "zq9x7"
+	for _, shape := range []string{
+		`SECRET_KEY_BASE=%s`, `db_password_prod = "%s"`, `PASSWORD2=%s`, `secret_value=%s`, `{"secretText":"%s"}`, `{User:bob Password:%s}`,
+		`map[client_secret:%s]`, `secret_key: %s`, `private_key: %s`, `{"key":"%s"}`, `/cb?jwt=%s`, `password = sensitive("%s")`,
+		`{"password":["%s"]}`, `password=ab,%s`, `redis://:ab/%s@db`, `bob:%s@tcp(db:3306)/shop`,
+	} {
+		if got := text.Redact(fmt.Sprintf(shape, secret)); strings.Contains(got, secret) {
+			t.Errorf("%s became %s", shape, got)
+		}
+	}
+	for _, plain := range []string{"toleration key=CriticalAddonsOnly", "secretName=shop-tls", "--token-file=/var/run/x"} {
+		if got := text.Redact(plain); got != plain {
+			t.Errorf("%s became %s", plain, got)
 		}
 	}
 }

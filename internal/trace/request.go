@@ -110,7 +110,7 @@ func Routes(d *doctor.Diagnosis) func(traffic.Entry) Trace {
 	verdicts := newVerdicts(d)
 	return func(entry traffic.Entry) Trace {
 		t, request := newTracer(verdicts, entry.URL()), entry.Example()
-		t.meant = entry.Route.Source
+
 		if entry.Door == d.All.Model.Unclaimed {
 			t.request = request
 			t.leftOut(entry.Match)

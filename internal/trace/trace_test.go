@@ -61,11 +61,14 @@ func TestTheFirstBrokenHopLeadsToItsRootCause(t *testing.T) {
 		{"gateway-never-created", "shop.example.com", nil, "Frontend", "agic-role-missing", "2 of 2 ready"},
 		{"pools-wiped", "blog.example.com", nil, "Listener", "gateway-config-overwritten", "placeholder"},
 		{"frozen-gateway", "pay.example.com", nil, "Listener", "ingress-protocol-clash", ""},
-		{"frozen-gateway", "blog.example.com", nil, "", "", ""}, // its old routes still serve
+
 		{"nsg-blocks", "blog.example.com", nil, "Network", "network-nsg-blocks", ""},
 		{"probe-401", "blog.example.com", nil, "Probe", "gateway-backend-unhealthy", ""},
 		{"probe-401", "shop.example.com", nil, "", "", ""},
-		{"public-controller", "https://wiki.corp.example.com/page", nil, "", "", "203.0.113.18"},
+		{"nginx-crashing", "shop.example.com", nil, "Controller", "ingress-controller-unavailable", "2 of 2 ready"},
+		{"traefik-policy", "blog.example.com", nil, "Network", "network-policy-blocks", ""},
+		{"traefik-policy", "shop.example.com/api/1", nil, "", "", "shop/api"},
+		{"public-controller", "http://wiki.corp.example.com/page", nil, "", "", "203.0.113.18"},
 		{"public-controller", "https://wiki.corp.example.com/apis", func(w *demo.World) { w.Ingress("wiki", "wiki").Spec.Rules[0].HTTP.Paths[0].Path = "/api" }, "Rule", "", "404"},
 		{"service-pending", "tcp://mqtt.iot:8883", nil, "Frontend", "cluster-role-missing", ""},
 		{"healthy", "tcp://203.0.113.40:1883", func(w *demo.World) { w.AddBalanced("iot", "mqtt", "203.0.113.40", 8883) }, "Listener", "", "8883"},
@@ -77,6 +80,18 @@ func TestTheFirstBrokenHopLeadsToItsRootCause(t *testing.T) {
 		if path.FirstBroken != c.broken || cause.Check != c.cause || (path.State == trace.OK) != (c.broken == "") ||
 			!strings.Contains(fmt.Sprint(path.Hops), c.says) || strings.Contains(path.Target, "token") {
 			t.Errorf("%s in %s: %s, caused by %q: %+v", c.target, c.scenario, path.State, cause.Check, path.Hops)
+		}
+	}
+}
+
+func TestWhatServesWithAFlawIsAWarning(t *testing.T) {
+	for _, c := range []struct{ scenario, target, hop string }{
+		{"frozen-gateway", "blog.example.com", "Controller"},                  // its old routes still serve
+		{"public-controller", "https://wiki.corp.example.com", "Certificate"}, // NGINX presents its stand-in
+	} {
+		path := follow(t, c.scenario, c.target, nil)
+		if worst, _ := path.Worst(); path.State != trace.Warning || worst.Name != c.hop {
+			t.Errorf("%s: %+v", c.target, path.Hops)
 		}
 	}
 }

@@ -46,9 +46,9 @@ type tracer struct {
 
 	entrance
 	request traffic.Request
-	// source made the route that takes the request, and meant the route that the request was made up for.
-	source, meant traffic.Source
-	backend       traffic.Backend
+	// source made the route that the request is meant for.
+	source  traffic.Source
+	backend traffic.Backend
 }
 
 func newTracer(v *verdicts, target string) *tracer {
@@ -64,7 +64,10 @@ func (t *tracer) touches(f *checks.Finding) bool {
 	case isOtherBalancer || isOtherDoor || isOtherPort:
 		return false
 	case f.Stage == traffic.AtRule && f.Door == nil:
-		return f.Resource == t.source.String() || f.Resource == t.meant.String()
+		losesIt := func(s traffic.ShadowedPath) bool {
+			return f.Resource == s.Loser.Source.String() && s.Listener.Accepts(t.request.Host) && s.Loser.Matches(t.request)
+		}
+		return f.Resource == t.source.String() || slices.ContainsFunc(t.door.Shadowed, losesIt)
 	case len(f.Services) > 0 || f.Balancer.Name != "" || f.Stage == traffic.AtProxy:
 		return true
 	}

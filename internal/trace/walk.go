@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"aksdoctor/internal/lists"
@@ -118,6 +119,8 @@ func (t *tracer) throughRoutes() {
 	}
 	if t.request.Protocol == traffic.HTTPS && door.Kind != traffic.Balancer && serving.Listener != nil {
 		t.certificate(serving.Listener.Certificate)
+	} else if door.Kind == traffic.AppGateway {
+		t.meantToBeSecure()
 	}
 
 	route := serving.Route
@@ -200,6 +203,14 @@ func (t *tracer) certificate(certificate *traffic.Certificate) {
 		t.hop("Certificate", Unknown, secret.Why())
 	default:
 		t.hop("Certificate", OK, "Secret "+certificate.Secret.Name+", valid for another "+text.Span(-t.Since(secret.Value.NotAfter)))
+	}
+}
+
+// meantToBeSecure warns of a host that an Application Gateway serves as plain HTTP for want of a certificate.
+func (t *tracer) meantToBeSecure() {
+	isSecure := func(l *traffic.Listener) bool { return l.Protocol == traffic.HTTPS && len(l.Hosts) > 0 }
+	if f := t.worst(traffic.AtCertificate); f != nil && f.IsWarningOrError() && !slices.ContainsFunc(t.door.Wanted.For(t.request.Host), isSecure) {
+		t.hop("Certificate", Warning, f.Summary, traffic.AtCertificate)
 	}
 }
 
