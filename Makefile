@@ -22,7 +22,7 @@ lint: $(TOOLS)/golangci-lint
 # Also has OpenTofu judge each piece of HCL that a fix shows or writes.
 e2e: $(CONTROL_PLANE)/kube-apiserver $(TOOLS)/tofu
 	CONTROL_PLANE=$(CONTROL_PLANE) go test -count 1 -tags e2e ./internal/e2e
-	TOFU=$(TOOLS)/tofu go test -run 'TestFixHeals|TestSource' ./checks ./internal/terraform
+	TOFU=$(TOOLS)/tofu go test -run 'TestFixHeals|TestSource' ./checks/all ./internal/terraform
 
 FUZZTIME ?= 20s
 fuzz:

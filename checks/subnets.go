@@ -33,6 +33,9 @@ func (p *Pass) ClusterRanges() []netip.Prefix {
 		if !subnet.OK() {
 			return nil
 		}
+		if p.Cluster.Value.ProvisionsNodes() { // its nodes may be in any subnet
+			ranges = append(ranges, network.Prefixes(p.VNets.At(id.Parent()).Value.Space.Prefixes...)...)
+		}
 		ranges = append(ranges, network.Prefixes(append(subnet.Value.Ranges(), p.Cluster.Value.Network.PodCIDR)...)...)
 	}
 	return ranges

@@ -20,7 +20,11 @@ func AzAKS(cluster *arm.Cluster, verb string, more ...string) string {
 
 func clusterJoins(cluster *arm.Cluster) []arm.ID {
 	nodes, pods := aks.OwnSubnets(cluster)
-	return slices.Concat(nodes, pods, cluster.Identity.Assigned(), cluster.Network.LoadBalancer.Owned())
+	joins := slices.Concat(nodes, pods, cluster.Identity.Assigned(), cluster.Network.LoadBalancer.Owned())
+	if monitoring := cluster.Addons.Monitoring; monitoring.Enabled && monitoring.Config.Workspace.Kind() == "workspaces" {
+		joins = append(joins, monitoring.Config.Workspace)
+	}
+	return joins
 }
 
 const reconciles = "An update reconciles the whole cluster and takes 2 to 10 minutes."

@@ -39,6 +39,9 @@ func (a *AddPool) Command(string) string {
 	if a.Pool.PodSubnet != "" {
 		target = append(target, "--pod-subnet-id", string(a.Pool.PodSubnet))
 	}
+	if a.Pool.PodIPMode != "" {
+		target = append(target, "--pod-ip-allocation-mode", a.Pool.PodIPMode)
+	}
 	return text.Command(append([]string{"az", "aks", "nodepool", "add"}, target...)...)
 }
 
@@ -54,7 +57,8 @@ func AddUserPool(cluster *arm.Cluster, model arm.Pool) *Plan {
 	for _, pool := range cluster.Pools {
 		taken[pool.Name] = true
 	}
-	step := &AddPool{Cluster: cluster.ID, Pool: arm.Pool{Name: "user", Count: 1, VMSize: model.VMSize, Subnet: model.Subnet, PodSubnet: model.PodSubnet}}
+	step := &AddPool{Cluster: cluster.ID, Pool: arm.Pool{Name: "user", Count: 1, VMSize: model.Size(), Subnet: model.Subnet, PodSubnet: model.PodSubnet}}
+	step.Pool.PodIPMode = model.PodIPMode
 	for n := 2; taken[step.Pool.Name]; n++ {
 		step.Pool.Name = fmt.Sprint("user", n)
 	}
@@ -79,6 +83,6 @@ import {
 to = azurerm_kubernetes_cluster_node_pool.%[4]s
 id = %[5]s
 }
-`, text.HCL(step.Pool.Name), text.HCL(model.VMSize), subnets, step.Pool.Name, text.HCL(step.ID())))}}
-	return plan.Disrupts("The new " + model.VMSize + " node is billed, and other Pending pods may land on it. It takes about 3 minutes.")
+`, text.HCL(step.Pool.Name), text.HCL(model.Size()), subnets, step.Pool.Name, text.HCL(step.ID())))}}
+	return plan.Disrupts("The new " + model.Size() + " node is billed, and other Pending pods may land on it. It takes about 3 minutes.")
 }

@@ -16,6 +16,9 @@ import (
 )
 
 func (m *model) findingRows() []row {
+	if m.signIn != "" {
+		return m.signInRows()
+	}
 	f := &m.feed
 	if f.Diagnosis == nil {
 		return m.waitingRows()

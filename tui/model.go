@@ -27,6 +27,8 @@ type Options struct {
 	// Choices fill the picker, and Open connects to one of them.
 	Choices []Choice
 	Open    func(name string) (*doctor.Doctor, error)
+	// SignIn gets what a sign-in plugin asks of the person, and "" when it has ended.
+	SignIn <-chan string
 	// Second is the unit of the countdown and the refresh. Tests shorten it.
 	Second time.Duration
 }
@@ -61,7 +63,9 @@ type model struct {
 	spinner       spinner.Model
 	spinning      bool
 	// notice stands in the footer until the next key.
-	notice      string
+	notice string
+	// signIn is what a sign-in plugin is asking for.
+	signIn      string
 	filter      string
 	traced      func(*doctor.Diagnosis) trace.Trace
 	tracedTitle string
@@ -98,7 +102,7 @@ func Run(ctx context.Context, options Options, in io.Reader, out io.Writer) (*jo
 	return nil, err
 }
 
-func (m *model) Init() tea.Cmd { return tea.Batch(m.read(true), m.spin()) }
+func (m *model) Init() tea.Cmd { return tea.Batch(m.read(true), m.spin(), m.awaitSignIn) }
 
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	var cmd tea.Cmd
@@ -122,6 +126,8 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		cmd = tea.Batch(cmd, msg.next)
 	case readMsg:
 		cmd = m.received(msg)
+	case signInMsg:
+		cmd = m.prompted(msg)
 	case ageMsg:
 		cmd = m.aged(msg)
 	case countMsg:

@@ -18,6 +18,7 @@ import (
 // Checks is every check. Where two findings could explain a third, the earlier check's does.
 var Checks = []*checks.Check{
 	cluster.Unavailable,
+	cluster.CredentialInvalid,
 	controller.AGICConflict,
 	controller.AGICIdentityBroken,
 	controller.AGICRoleMissing,
@@ -44,6 +45,7 @@ var Checks = []*checks.Check{
 	controller.AGICTargetProhibited,
 	appgw.Missing,
 	appgw.ConfigOverwritten,
+	appgw.RolloutUnsafe,
 	appgw.PoolStale,
 	appgw.ForeignConfig,
 	route.ClassUnclaimed,
@@ -67,6 +69,7 @@ var Checks = []*checks.Check{
 	cluster.RoleMissing,
 	service.Pending,
 	service.ProbeFailing,
+	service.AllowListOpen,
 	cluster.LifecycleRetired,
 }
 

@@ -106,12 +106,28 @@ func unhealthy(p *checks.Pass, backend *agic.Backend, probe agic.Probe, down []a
 	case text.ContainsAny(log, "certificate"):
 		outcome, f.Advice = "does not trust the pods' certificate", "Upload its root certificate to the gateway, and name it."
 		f.Snippet = AnnotationYAML(agic.RootCertificates, "NAME")
-	case text.ContainsAny(log, "timeout threshold"):
+	case text.ContainsAny(log, "timeout threshold", "time-out threshold"):
 		outcome, f.Advice = "times out", "AGIC copies the pod's probe timeout, whose default is 1 second. Give the probe longer."
 		f.Snippet = AnnotationYAML("health-probe-timeout", "30")
 	default:
 		f.Advice = fmt.Sprintf("Check that the pods listen on port %d on every interface, not only on loopback.", port)
 	}
+	if own := ignoredProbe(p, backend); own != nil && agic.ReceivedStatus.MatchString(log) {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("AGIC ignores the pods' own probe of %s, because no container declares port %d", own.Path, backend.PodPort))
+		f.Advice, f.Snippet = "Declare the port on the container, and AGIC copies its probe.", fmt.Sprintf("ports:\n  - containerPort: %d\n", backend.PodPort)
+	}
 	f.Summary = fmt.Sprintf("The gateway's probe of %s %s (%d of %s)", backend.Service, outcome, len(down), text.Count(judged, "pod"))
 	return f
+}
+
+// ignoredProbe is a probe that the pods have, and that AGIC passes over because they do not declare the backend's port.
+func ignoredProbe(p *checks.Pass, backend *agic.Backend) *snapshot.PodProbe {
+	pods := p.PodsOf(backend.Service).Value
+	if len(pods) == 0 || slices.ContainsFunc(pods[0].Ports, func(port snapshot.PodPort) bool { return port.Port == backend.PodPort }) {
+		return nil
+	}
+	if own := pods[0].Probe; own != nil && string(own.Path) != backend.Probe.Path {
+		return own
+	}
+	return nil
 }

@@ -47,6 +47,9 @@ var PoolStale = checks.New(checks.Doc{
 	}
 	f := stalePools(instance, stale)
 	f.Because, f.IsOutage = []checks.Effect{checks.NotSyncing(instance.Door)}, dead
+	if !slices.ContainsFunc(stale, func(pair agic.Pair) bool { return !isRollingUnsafely(p, instance, pair) }) {
+		f.Because = append(f.Because, rolloutGap(instance, f.Services[0]))
+	}
 	if dead {
 		f.Summary += ", and answers 502"
 	}

@@ -23,6 +23,7 @@ const (
 	PathRefusal      Refusal = "path"
 	ReferenceRefusal Refusal = "reference"
 	PriorityRefusal  Refusal = "priority"
+	HostRefusal      Refusal = "host"
 	LimitRefusal     Refusal = "limit"
 	VaultRefusal     Refusal = "vault"
 	NSGRefusal       Refusal = "security group"
@@ -48,6 +49,9 @@ var decodings = []Decoding{
 	{ProtocolRefusal, []string{"ProbeProtocolMustMatch"}, "A probe and its backend use different protocols. Set the backend-protocol annotation on the Ingress that the message names.", false},
 	{PathRefusal, []string{"PathRuleInvalid", "PathIsInvalid", "PathShouldNot", "InvalidPath"}, "An Ingress path or a probe path is not one that the gateway takes.", false},
 	{ReferenceRefusal, []string{"InvalidResourceReference", "ReferencedResourceNot"}, "An annotation names something that does not exist.", false},
+	{PriorityRefusal, []string{"PartialPriorityDefined"},
+		"Some rules have a priority and some have none. AGIC gives every rule one only from version 1.6, so upgrade it.", false},
+	{HostRefusal, []string{"ListenersUsingSame", "DuplicateHostName", "SameHostName"}, "Two listeners on one port have the same host.", false},
 	{PriorityRefusal, []string{"Priority"}, "The rule-priority annotations clash.", false},
 	{LimitRefusal, []string{"LimitReached", "LimitExceeded", "ExceedsLimit"}, "The configuration is past one of the gateway's limits.", false},
 	{NSGRefusal, []string{"BlockedByNetworkSecurityGroup"}, "The subnet's security group blocks the gateway's management ports.", true},

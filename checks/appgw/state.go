@@ -114,6 +114,8 @@ var Failed = checks.New(checks.Doc{
 	if text.ContainsAny(last.Status.Value, "Started", "Accepted") && !p.Recent(last.Time, 30*time.Minute) {
 		f.Summary = fmt.Sprintf("Gateway %s has been %s for %s", gateway.Name, gateway.State, text.Span(p.Since(last.Time)))
 		f.Evidence = []string{fmt.Sprintf("the write by %s at %s has not ended", last.Caller, last.Time.Format(time.RFC3339))}
+		f.Advice = "Azure holds the update, and takes no other meanwhile. Nothing on your side ends it, so open a support request and give its correlation ID."
+		f.Evidence, f.Snippet = append(f.Evidence, text.Quoted("its correlation ID", last.Correlation)), ""
 		f.Causes = append(Refuses(instance, PassingRefusal), Frozen(instance))
 		p.Report(f)
 	}

@@ -15,6 +15,7 @@ import (
 	"aksdoctor/internal/lists"
 	"aksdoctor/internal/rbac"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic"
 )
 
@@ -31,8 +32,9 @@ var Unavailable = checks.New(checks.Doc{
 			Advice: "Start it, if it was not stopped on purpose.", Snippet: fixes.AzAKS(cluster, "start"), Causes: []checks.Effect{checks.ClusterStopped}})
 	case cluster.State == arm.Failed:
 		p.Report(checks.Finding{Subject: checks.OnAzure(cluster.ID), Severity: checks.Warning, Summary: "The last operation on cluster " + cluster.Name + " failed",
-			Evidence: []string{"its provisioningState is Failed"}, Because: []checks.Effect{checks.ClusterFails},
-			Advice: "See the error. Once its cause is mended, az aks update with no other option clears the state.", Snippet: fixes.AzAKS(cluster, "operation show-latest")})
+			Evidence: []string{"its provisioningState is Failed", text.Quoted("its provisioningError", cluster.Status.Error.Innermost().String())},
+			Because:  []checks.Effect{checks.ClusterFails},
+			Advice:   "See the error. Once its cause is mended, az aks update with no other option clears the state.", Snippet: fixes.AzAKS(cluster, "operation show-latest")})
 	}
 }))
 

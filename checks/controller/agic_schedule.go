@@ -166,7 +166,7 @@ func userPool(p *checks.Pass) *fixes.Plan {
 	}
 	pools := p.Cluster.Value.Pools
 	model := slices.IndexFunc(pools, func(pool arm.Pool) bool { return strings.EqualFold(pool.Mode, "System") })
-	if model < 0 || slices.ContainsFunc(pools, func(pool arm.Pool) bool { return open(pool) && pool.Count > 0 }) {
+	if model < 0 || slices.ContainsFunc(pools, func(pool arm.Pool) bool { return open(pool) && pool.Nodes() > 0 }) {
 		return nil
 	}
 	return fixes.AddUserPool(p.Cluster.Value, pools[model])

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"aksdoctor/checks"
 	"aksdoctor/checks/appgw"
 	"aksdoctor/internal/aks"
@@ -116,19 +114,11 @@ func backendFlows(p *checks.Pass, w *way) {
 }
 
 func serviceFlows(p *checks.Pass, service *snapshot.Service) {
-	address, ok := network.Prefix(service.Addresses[0])
-	if !ok {
-		return
-	}
+	clients := clientsOf(aks.RequestedIPOf(service, p.NodeGroup).Internal)
 	for _, subnet := range p.NodeSubnets() {
 		for _, port := range service.Ports {
 			nodes, what := network.Nodes(subnet), fmt.Sprintf(" of Service %s on port %d", service.Key, port.Port)
-			requests := network.Flow{From: clientsOf(aks.RequestedIPOf(service, p.NodeGroup).Internal), To: nodes, Ports: network.Port(port.NodePort)}
-			if service.Annotations[aks.NoFloatingIP] != "true" {
-				requests.To.Range, requests.Ports = address, network.Port(port.Port)
-			}
-			requests.UDP = port.Protocol == corev1.ProtocolUDP
-			findings := blockers(p, requests, "clients"+what)
+			findings := blockers(p, network.ToService(clients, service, port, subnet), "clients"+what)
 			if probed := cmp.Or(service.HealthPort, port.NodePort); probed != 0 {
 				probes := network.Flow{From: network.Tagged(network.LoadBalancer), To: nodes, Ports: network.Port(probed)}
 				findings = append(findings, blockers(p, probes, "the probes"+what)...)

@@ -84,6 +84,7 @@ func source(p *checks.Pass, door *traffic.Door) (network.Place, bool) {
 		return network.In(subnet), true
 	}
 	if door.Proxies == nil {
+		p.CannotTell("the proxies of class " + door.Name + " were not found")
 		return network.Place{}, false
 	}
 	pods, _ := checks.Have(p, p.PodsOf(door.Proxies.Key))

@@ -75,3 +75,37 @@ func priorityClashes(p *checks.Pass, instance *agic.Instance) {
 			Advice: "A priority must be unique, and the annotation goes to every listener of its Ingress. Remove it, or split the Ingress."}, instance, appgw.PriorityRefusal))
 	}
 }
+
+// sharedHosts finds two listeners on one port that have a host in common, as hostname-extension can bring about.
+func sharedHosts(p *checks.Pass, instance *agic.Instance) {
+	type place struct {
+		host    string
+		port    int32
+		private bool
+	}
+	first := map[place]agic.Pair{}
+	for listener, pairs := range lists.Group(instance.Routes, func(pair agic.Pair) *agic.Listener { return pair.Listener }) {
+		for _, host := range listener.Hosts {
+			at := place{host, listener.Port, listener.Private}
+			earlier, isTaken := first[at]
+			if !isTaken {
+				first[at] = pairs[0]
+				continue
+			}
+			one, other := earlier.Wanted.Backend.Ingress, pairs[0].Wanted.Backend.Ingress
+			if appgw.Accepted(instance, one) && appgw.Accepted(instance, other) {
+				continue
+			}
+			p.Report(appgw.Freeze(checks.Finding{
+				Subject: checks.OnIngress(other),
+				Detail:  agic.ExtraHosts + host,
+				Summary: fmt.Sprintf("Ingress %s freezes the gateway: two listeners on port %d would have host %s", other.Key, listener.Port, host),
+				Evidence: []string{
+					fmt.Sprintf("Ingress %s asks for one with %s", one.Key, text.Brief(earlier.Listener.Hosts)),
+					fmt.Sprintf("Ingress %s asks for one with %s", other.Key, text.Brief(listener.Hosts)),
+				},
+				Advice: agic.ExtraHosts + " adds its hosts to every rule of its Ingress. Give each host to one listener only.",
+			}, instance, appgw.HostRefusal))
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"aksdoctor/fixes"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic"
@@ -72,6 +73,11 @@ func reclass(p *checks.Pass, f checks.Finding, ingress *snapshot.Ingress, instan
 		f.Evidence = append(f.Evidence, fmt.Sprintf("AGIC %s watches only %s", instance.Key, text.Brief(instance.Namespaces)))
 		f.Advice = "Add " + ingress.Namespace + " to the namespaces that AGIC watches, or move the Ingress."
 		return f
+	}
+	class, _ := lists.First(p.IngressClasses.Value, func(c snapshot.IngressClass) bool { return c.Name == ingress.ClassName })
+	if class.Name == instance.ClassName && class.Controller != instance.Controller {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("IngressClass %s names controller %s, but AGIC's is %s", class.Name, class.Controller, instance.Controller))
+		f.Advice = "The Helm value kubernetes.ingressClass overrides AGIC's controller name. Unset it, or give the IngressClass that name."
 	}
 	byName := &snapshot.Ingress{Meta: snapshot.Meta{Key: ingress.Key}, ClassName: instance.ClassName}
 	takes := fmt.Sprintf("AGIC takes the annotation %s: %s", snapshot.ClassAnnotation, instance.Controller)

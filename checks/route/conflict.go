@@ -47,6 +47,7 @@ func shadowedPaths(p *checks.Pass, door *traffic.Door) {
 func agicConflicts(p *checks.Pass, instance *agic.Instance) {
 	shadowedHosts(p, instance)
 	priorityClashes(p, instance)
+	sharedHosts(p, instance)
 	for _, ingress := range instance.Wanted.Unserved {
 		p.Report(checks.Finding{
 			Subject:  checks.OnIngress(ingress),

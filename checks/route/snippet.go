@@ -45,7 +45,7 @@ var SnippetRejected = checks.New(checks.Doc{
 		}
 		if !rejection.DropsIngress {
 			f.Stage, f.Summary = traffic.AtRule, fmt.Sprintf("NGINX leaves out %s of Ingress %s: it %s", name, ingress.Key, rejection.Reason)
-			f.Severity = checks.Warning
+
 		}
 		if len(rejection.Needs) > 0 && install.ConfigMap.Namespace != aks.RoutingNamespace { // app routing puts its ConfigMap back
 			f.Advice += " If all who may write an Ingress may also read the controller's Secrets, its ConfigMap can allow it."

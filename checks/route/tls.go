@@ -107,11 +107,20 @@ func secretAbsent(p *checks.Pass, f checks.Finding, presented *traffic.Certifica
 	}
 	issued := source.Annotations["cert-manager.io/issuer"]+source.Annotations["cert-manager.io/cluster-issuer"] != ""
 	fromVault := source.Annotations[aks.VaultAnnotation] != ""
-	switch {
+	complaint := snapshot.LastEvent(p.IngressEvents.Get(key.Namespace).Value, source.Name, "BadConfig")
+	f.Evidence = append(f.Evidence, text.Quoted("cert-manager", string(complaint.Message)))
+	entries := ingressOf(p, source).TLS
+	own := slices.IndexFunc(entries, func(tls snapshot.TLS) bool { return tls.SecretName == key.Name })
+	switch account := source.Annotations[aks.VaultAccountAnnotation]; {
+	case issued && len(entries[own].Hosts) == 0:
+		f.Evidence = append(f.Evidence, fmt.Sprintf("spec.tls[%d] has a secretName and no hosts, and cert-manager skips such an entry", own))
+		f.Advice, f.Snippet = "Put hosts and secretName in one entry. A stray hyphen splits them into two.", "tls:\n  - hosts: [HOST]\n    secretName: "+key.Name+"\n"
 	case (issued || fromVault) && p.Recent(source.Changed, 15*time.Minute):
 		return f.AsPending("The certificate for " + source.String() + " is on its way")
 	case issued:
 		f.Advice, f.Snippet = "cert-manager has not issued it. See why.", text.Kubectl(p.Context, "describe", "certificate", key.Name, "-n", key.Namespace)
+	case fromVault && account != "":
+		f.Advice, f.Snippet = "Service account "+account+" fetches it from Key Vault. Check that its workload identity may read the secret there.", ""
 	case fromVault:
 		f.Advice, f.Snippet, f.Because = "App routing has not copied it from Key Vault. Check the certificate's address, and that the Key Vault provider add-on is on.", "", []checks.Effect{checks.VaultDenied}
 	default:

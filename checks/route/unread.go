@@ -10,8 +10,8 @@ import (
 )
 
 var unreadKinds checks.Input[snapshot.UnreadKind] = func(p *checks.Pass) []snapshot.UnreadKind {
-	kinds, _ := checks.Have(p, p.UnreadKinds)
-	return kinds
+	p.Unknown(p.UnreadKinds.Why())
+	return p.UnreadIn(p.Intent.Namespace)
 }
 
 // Unread checks that every route is of a kind that can be checked.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"time"
 
@@ -69,20 +68,22 @@ func proxyHeaderFails(p *checks.Pass, service *snapshot.Service) bool {
 func unservedPath(p *checks.Pass, door *traffic.Door, service *snapshot.Service) {
 	f := probeFinding(service)
 	var first balancer.Probe
+	var status int
 	for _, port := range service.Ports {
-		if probe := balancer.ProbeOf(p.Snapshot, service, port); getsNotFound(p, door, service, probe) {
-			f.Ports, first = append(f.Ports, port.Port), cmp.Or(first, probe)
+		probe := balancer.ProbeOf(p.Snapshot, service, port)
+		if own := failingStatus(p, door, service, probe); own != 0 {
+			f.Ports, first, status = append(f.Ports, port.Port), cmp.Or(first, probe), cmp.Or(status, own)
 		}
 	}
 	if len(f.Ports) == 0 {
 		return
 	}
 	f.Hosts, f.Subject = door.Hosts(), f.ForAll()
-	f.Summary = fmt.Sprintf("The load balancer probes Service %s on %s, where %s answers 404", service.Key, first.Path, door.Controller)
+	f.Summary = fmt.Sprintf("The load balancer probes Service %s on %s, where %s answers %d", service.Key, first.Path, door.Controller, status)
 	f.Evidence = []string{
 		"probed over HTTP: port " + text.Brief(text.Names(f.Ports, func(port int32) string { return fmt.Sprint(port) })),
 		text.If(first.Live, "that is the probe on the load balancer", "that follows from its appProtocol and annotations"),
-		"the probe sends a node's address as its host, and no route takes that",
+		"the probe sends a node's address as its host, and passes only on 200",
 	}
 	cure := passingProbe(door, service, f.Ports)
 	maps.DeleteFunc(cure, func(key, value string) bool { return service.Annotations[key] == value })
@@ -97,22 +98,28 @@ func unservedPath(p *checks.Pass, door *traffic.Door, service *snapshot.Service)
 	p.Report(f)
 }
 
-// getsNotFound reports whether a probe asks the proxies for a path that nothing serves.
-func getsNotFound(p *checks.Pass, door *traffic.Door, service *snapshot.Service, probe balancer.Probe) bool {
+// failingStatus is the status with which the proxies themselves fail a probe, or 0.
+func failingStatus(p *checks.Pass, door *traffic.Door, service *snapshot.Service, probe balancer.Probe) int {
 	probed, isOwnPort := lists.First(service.Ports, func(port snapshot.ServicePort) bool { return port.NodePort == probe.NodePort })
 	// Only some proxies' own paths are known. None has one at /.
 	mayBeOwnPath := probe.Path == door.HealthPath || door.HealthPath == "" && probe.Path != "/"
 	if !probe.IsHTTP() || !isOwnPort || mayBeOwnPath || p.Unknown(p.Ingresses.Why()) {
-		return false
+		return 0
 	}
 	answer := door.Answer(traffic.Request{Protocol: probe.Protocol, Host: "node.invalid", Port: probed.Port, Path: probe.Path})
-	if answer == nil || answer.Status != http.StatusNotFound {
-		return false
+	_, others := traffic.UnreadFor(&p.Kube, "")
+	switch depends := "whether the probe of Service " + service.Key.String() + " passes depends on "; {
+	case answer == nil || answer.Status == 0 || p.Unknown(p.Partial):
+	case answer.Status != door.Statuses.NoRoute:
+		return answer.Status
+	case door.DefaultBackend != "":
+		p.CannotTell(depends + "what its default backend answers")
+	case door.TakesOtherKinds && len(others) > 0:
+		p.Unknown(depends + text.Brief(others))
+	case !door.TakesOtherKinds || !p.Unknown(p.UnreadKinds.Why()):
+		return answer.Status
 	}
-	if _, others := traffic.UnreadFor(&p.Kube, ""); door.TakesOtherKinds && len(others) > 0 {
-		return !p.Unknown("whether the probe of Service " + service.Key.String() + " passes depends on " + text.Brief(others))
-	}
-	return !p.Unknown(cmp.Or(p.Partial, text.If(door.TakesOtherKinds, p.UnreadKinds.Why(), "")))
+	return 0
 }
 
 // passingProbe is the annotations that give some ports a probe that the proxies pass.

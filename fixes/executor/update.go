@@ -27,6 +27,7 @@ var (
 	joinActions = map[string]string{
 		"subnets": rbac.JoinSubnet, "publicipaddresses": rbac.JoinPublicIP, "publicipprefixes": rbac.JoinPrefix,
 		"userassignedidentities": rbac.AssignIdentity,
+		"workspaces":             "Microsoft.OperationalInsights/workspaces/sharedkeys/read",
 		"routetables":            "Microsoft.Network/routeTables/join/action",
 		"networksecuritygroups":  "Microsoft.Network/networkSecurityGroups/join/action",
 	}
@@ -78,7 +79,7 @@ func readIdle(ctx context.Context, c Clients, id arm.ID) ([]byte, error) {
 	}
 	err = idle(id.Label(), resource.State, resource.Power)
 	for _, pool := range resource.Pools {
-		err = cmp.Or(err, idle("node pool "+pool.Name, pool.State, pool.Power))
+		err = cmp.Or(err, idle("node pool "+pool.Name, pool.State, arm.Power{})) // a stopped pool is at rest
 	}
 	return body, err
 }

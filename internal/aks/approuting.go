@@ -13,6 +13,8 @@ const (
 	RoutingClass      = "webapprouting.kubernetes.azure.com"
 	DefaultController = "default"
 	VaultAnnotation   = "kubernetes.azure.com/tls-cert-keyvault-uri"
+	// VaultAccountAnnotation names a service account that fetches the certificate, in place of the add-on.
+	VaultAccountAnnotation = "kubernetes.azure.com/tls-cert-service-account"
 )
 
 // ControllerOf returns the app routing controller that serves an Ingress.
@@ -60,7 +62,7 @@ func ControllerService(kube *snapshot.Kube, controller snapshot.NginxController)
 	return snapshot.Missing[*snapshot.Service]()
 }
 
-// RoutingSecrets lists the certificates that app routing takes from Key Vault.
+// RoutingSecrets lists the certificates that app routing's own identity takes from Key Vault.
 func RoutingSecrets(kube *snapshot.Kube) []VaultSecretRef {
 	var secrets []VaultSecretRef
 	add := func(address, askedBy string) {
@@ -70,7 +72,9 @@ func RoutingSecrets(kube *snapshot.Kube) []VaultSecretRef {
 		}
 	}
 	for _, ingress := range RoutedIngresses(kube) {
-		add(ingress.Annotations[VaultAnnotation], "Ingress "+ingress.Key.String())
+		if ingress.Annotations[VaultAccountAnnotation] == "" {
+			add(ingress.Annotations[VaultAnnotation], "Ingress "+ingress.Key.String())
+		}
 	}
 	for _, controller := range kube.Nginx.Value {
 		add(controller.Spec.Certificate.VaultURI, "NginxIngressController "+controller.Name)

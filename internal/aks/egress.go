@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -84,12 +86,16 @@ func WantedIP(s *snapshot.Snapshot) snapshot.Read[*arm.PublicIP] {
 
 // FullScale is the most nodes that the cluster can have at once: each pool at its maximum, and the surge of an upgrade.
 func FullScale(cluster *arm.Cluster) (nodes, surge int) {
+	usualSurge := "10%"
+	if running, err := version.ParseGeneric(cluster.Version); err == nil && running.LessThan(version.MajorMinor(1, 32)) {
+		usualSurge = "1"
+	}
 	for _, pool := range cluster.Pools {
-		size := pool.Count
+		size := pool.Nodes()
 		if pool.AutoScaling {
 			size = max(size, pool.MaxCount)
 		}
-		number, percent := strings.CutSuffix(cmp.Or(pool.Upgrade.MaxSurge, "10%"), "%")
+		number, percent := strings.CutSuffix(cmp.Or(pool.Upgrade.MaxSurge, usualSurge), "%")
 		extra, _ := strconv.Atoi(number)
 		if percent {
 			extra = (size*extra + 99) / 100

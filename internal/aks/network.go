@@ -43,7 +43,7 @@ func NodeSubnets(s *snapshot.Snapshot) snapshot.Read[[]arm.ID] {
 		return snapshot.Without[[]arm.ID](s.Cluster)
 	}
 	if nodes, _ := OwnSubnets(s.Cluster.Value); len(nodes) > 0 {
-		return snapshot.Found(nodes)
+		return snapshot.Found(Distinct(slices.Concat(nodes, s.NodeClassSubnets.Value)))
 	}
 	vnets := s.VNetLists.At(s.NodeGroup)
 	if vnets.Unknown() {

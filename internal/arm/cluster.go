@@ -24,12 +24,20 @@ type ClusterProperties struct {
 	NodeGroup   string         `json:"nodeResourceGroup,omitzero"`
 	Pools       []Pool         `json:"agentPoolProfiles,omitzero"`
 	Network     NetworkProfile `json:"networkProfile,omitzero"`
-	Principal   struct {
+	Version     string         `json:"currentKubernetesVersion,omitzero"`
+	Status      struct {
+		Error Problem `json:"provisioningError,omitzero"`
+	} `json:"status,omitzero"`
+	Provisioning struct {
+		Mode string `json:"mode,omitzero"`
+	} `json:"nodeProvisioningProfile,omitzero"`
+	Principal struct {
 		ClientID string `json:"clientId,omitzero"`
 	} `json:"servicePrincipalProfile,omitzero"`
 	Addons struct {
-		AGIC        AGICAddon `json:"ingressApplicationGateway,omitzero"`
-		HTTPRouting Switch    `json:"httpApplicationRouting,omitzero"`
+		AGIC        AGICAddon       `json:"ingressApplicationGateway,omitzero"`
+		HTTPRouting Switch          `json:"httpApplicationRouting,omitzero"`
+		Monitoring  MonitoringAddon `json:"omsagent,omitzero"`
 	} `json:"addonProfiles,omitzero"`
 	Ingress struct {
 		AppRouting AppRouting `json:"webAppRouting,omitzero"`
@@ -60,6 +68,25 @@ func (c Cluster) NodeGroupID() ID { return GroupID(c.ID.Subscription(), c.NodeGr
 func (c Cluster) Serves(host string) bool {
 	return host != "" && slices.ContainsFunc([]string{c.FQDN, c.PrivateFQDN, c.PortalFQDN},
 		func(name string) bool { return strings.EqualFold(name, host) })
+}
+
+// ProvisionsNodes reports whether AKS makes nodes on demand, which belong to no pool.
+func (c Cluster) ProvisionsNodes() bool { return strings.EqualFold(c.Provisioning.Mode, "Auto") }
+
+// ServicePrincipal is the application that the cluster signs in as, or "" if it has a managed identity.
+func (c Cluster) ServicePrincipal() string {
+	if strings.EqualFold(c.Principal.ClientID, "msi") {
+		return ""
+	}
+	return c.Principal.ClientID
+}
+
+// MonitoringAddon is Container Insights.
+type MonitoringAddon struct {
+	Enabled bool `json:"enabled,omitzero"`
+	Config  struct {
+		Workspace ID `json:"logAnalyticsWorkspaceResourceID,omitzero"`
+	} `json:"config,omitzero"`
 }
 
 // Switch is a feature that is on or off.
@@ -93,6 +120,36 @@ type Pool struct {
 	Upgrade     struct {
 		MaxSurge string `json:"maxSurge,omitzero"`
 	} `json:"upgradeSettings,omitzero"`
+	PodIPMode string `json:"podIPAllocationMode,omitzero"`
+	Network   struct {
+		Groups []ID `json:"applicationSecurityGroups,omitzero"`
+	} `json:"networkProfile,omitzero"`
+	// Machines stands in for Count and VMSize in a pool of type VirtualMachines.
+	Machines struct {
+		Scale struct {
+			Manual []struct {
+				Size  string `json:"size,omitzero"`
+				Count int    `json:"count,omitzero"`
+			} `json:"manual,omitzero"`
+		} `json:"scale,omitzero"`
+	} `json:"virtualMachinesProfile,omitzero"`
+}
+
+// Nodes is how many nodes the pool has.
+func (p Pool) Nodes() int {
+	count := 0
+	for _, machines := range p.Machines.Scale.Manual {
+		count += machines.Count
+	}
+	return max(count, p.Count)
+}
+
+// Size is the size of the pool's machines, or of its first kind of them.
+func (p Pool) Size() string {
+	if manual := p.Machines.Scale.Manual; p.VMSize == "" && len(manual) > 0 {
+		return manual[0].Size
+	}
+	return p.VMSize
 }
 
 // NetworkProfile is how the cluster's pods and egress are wired.

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -17,7 +18,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
-	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"aksdoctor/internal/httplog"
 	"aksdoctor/internal/text"
@@ -48,7 +48,7 @@ func FindCloud(name string) (Cloud, error) {
 	return Cloud{}, fmt.Errorf("unknown cloud %q; use one of %s", name, text.List(names, len(names)))
 }
 
-// Options say where ARM is and how to sign in. The zero value is the public cloud with azidentity's default chain.
+// Options say where ARM is and how to sign in. The zero value is the public cloud with the usual sign-in.
 type Options struct {
 	Cloud      string
 	Endpoint   string
@@ -89,12 +89,13 @@ func New(o Options) (*Client, error) {
 		ActiveDirectoryAuthorityHost: chosen.config.ActiveDirectoryAuthorityHost,
 		Services:                     map[cloud.ServiceName]cloud.ServiceConfiguration{cloud.ResourceManager: service},
 	}
-	c := &Client{endpoint: endpoint, token: &sharedToken{turn: make(chan struct{}, 1), source: func() (azcore.TokenCredential, error) {
+	credential := sync.OnceValues(func() (azcore.TokenCredential, error) {
 		if o.Credential != nil {
 			return o.Credential, nil
 		}
-		return azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: policy.ClientOptions{Cloud: config}})
-	}}}
+		return newCredential(config)
+	})
+	c := &Client{endpoint: endpoint, token: &sharedToken{turn: make(chan struct{}, 1), credential: credential}}
 	if o.Transport == nil {
 		o.Transport = defaultTransport()
 	}
@@ -103,7 +104,8 @@ func New(o Options) (*Client, error) {
 		Transport: oneHost{endpoint.Host, httplog.Wrap(o.Transport, o.Log)},
 		Retry: policy.RetryOptions{MaxRetries: retries, TryTimeout: requestTimeout,
 			RetryDelay: cmp.Or(o.RetryDelay, 200*time.Millisecond), MaxRetryDelay: longestBackoff},
-		Telemetry: policy.TelemetryOptions{ApplicationID: "aksdoctor"},
+		PerRetryPolicies: []policy.Policy{&tenants{home: c.token, scope: service.Audience + "/.default"}},
+		Telemetry:        policy.TelemetryOptions{ApplicationID: "aksdoctor"},
 	}}
 	inner, err := sdk.NewClient("aksdoctor", "v1.0.0", c.token, c.options)
 	if err != nil {

@@ -2,6 +2,7 @@ package azure
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -55,6 +56,9 @@ func Status(err error) int {
 	if refused, ok := errors.AsType[*Error](err); ok {
 		return refused.Status
 	}
+	if _, ok := errors.AsType[*signInError](err); ok { // with no token, nothing was taken
+		return http.StatusUnauthorized
+	}
 	return 0
 }
 
@@ -72,23 +76,38 @@ func IsNotFound(err error) bool {
 	return Status(err) == http.StatusNotFound && code != "SubscriptionNotFound" && text.ContainsAny(code, "NotFound", "DoesNotExist")
 }
 
-type signInError struct{ cause error }
+type signInError struct {
+	cause error
+	// claims is what ARM asked for beyond a plain sign-in.
+	claims, tenant string
+	timedOut       bool
+}
 
 func (e *signInError) Unwrap() error { return e.cause }
 
 func (e *signInError) Error() string {
+	login := "az login" + text.If(e.tenant == "", "", " --tenant "+e.tenant)
 	switch cause := e.cause.Error(); {
+	case e.claims != "":
+		return "Azure wants multi-factor sign-in for this; run: " + login + " --claims-challenge " + base64.StdEncoding.EncodeToString([]byte(e.claims))
+	case text.ContainsAny(cause, "CERTIFICATE_VERIFY_FAILED", "x509:"):
+		return "the sign-in does not trust the certificate that it met, which is usually a proxy's; " +
+			"set REQUESTS_CA_BUNDLE and SSL_CERT_FILE to a file that holds the proxy's root"
+	case e.timedOut || text.ContainsAny(cause, "signal: killed"):
+		return "the Azure sign-in did not answer in time; to see why, run: az account get-access-token --output none"
+	case text.ContainsAny(cause, "ProxyError", "Max retries exceeded", "no such host"):
+		return "the sign-in cannot reach Microsoft Entra ID; check the network or proxy"
 	case text.ContainsAny(cause, "expired", "AADSTS70043", "AADSTS50173"):
-		return "the Azure sign-in has expired; run: az login"
+		return "the Azure sign-in has expired; run: " + login
 	case text.ContainsAny(cause, "AZURE_TOKEN_CREDENTIALS"):
 		return "AZURE_TOKEN_CREDENTIALS names no credential; unset it, or set it to AzureCLICredential"
 	case text.ContainsAny(cause, "AADSTS"):
 		line, _, _ := strings.Cut(cause[strings.Index(strings.ToUpper(cause), "AADSTS"):], "\n")
-		return "Azure refused the sign-in (" + text.Redact(line) + "); run: az login"
+		return "Azure refused the sign-in (" + text.Redact(line) + "); run: " + login
 	case text.ContainsAny(cause, "Azure CLI not found", "AzureCLICredential: executable not found"):
 		return "not signed in to Azure, and the Azure CLI is not installed; install it and run: az login"
 	}
-	return "not signed in to Azure; run: az login"
+	return "not signed in to Azure; run: " + login
 }
 
 // explain turns an SDK error into one that says what to do.

@@ -1,45 +1,52 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/text"
 )
 
-// apiVersions are GA versions, by the provider or type that a path ends in.
-var apiVersions = []struct{ fragment, version string }{
-	{"/microsoft.authorization/locks", "2020-05-01"},
-	{"/microsoft.authorization/", "2022-04-01"},
-	{"/microsoft.insights/metrics", "2023-10-01"},
-	{"/microsoft.insights/eventtypes", "2015-04-01"},
-	{"/microsoft.containerservice/", "2026-01-01"},
-	{"/microsoft.managedidentity/", "2023-01-31"},
-	{"/microsoft.keyvault/", "2023-07-01"},
-	{"/microsoft.network/", "2024-05-01"},
-	{"/microsoft.resources/", "2021-04-01"},
-	{"/resourcegroups/", "2021-04-01"},
-	{"/", "2022-12-01"},
+// apiVersions are GA versions, by the last provider of a path and, where that matters, its type.
+var apiVersions = map[string]string{
+	"microsoft.authorization":       "2022-04-01",
+	"microsoft.authorization/locks": "2020-05-01",
+	"microsoft.containerservice":    "2026-04-01",
+	"microsoft.insights/eventtypes": "2015-04-01",
+	"microsoft.insights/metrics":    "2023-10-01",
+	"microsoft.keyvault":            "2026-02-01",
+	"microsoft.managedidentity":     "2023-01-31",
+	"microsoft.network":             "2024-05-01",
+	"microsoft.resources":           "2021-04-01",
 }
 
-// APIVersion is the version with which id is both read and written.
+// APIVersion is the version with which id is both read and written, or "" for a type that is not known.
 func APIVersion(id arm.ID) string {
-	key := id.Key()
-	for _, api := range apiVersions {
-		if strings.Contains(key, api.fragment) {
-			return api.version
-		}
+	const marker = "/providers/"
+	start := strings.LastIndex(id.Key(), marker)
+	if start < 0 {
+		return text.If(id.Group() != "", "2021-04-01", "2022-12-01")
 	}
-	return ""
+	provider, rest, _ := strings.Cut(id.Key()[start+len(marker):], "/")
+	kind, _, _ := strings.Cut(rest, "/")
+	return cmp.Or(apiVersions[provider+"/"+kind], apiVersions[provider])
 }
 
 func (c *Client) link(id arm.ID, query url.Values) (string, error) {
 	if !id.Valid() {
 		return "", fmt.Errorf("%q is not an Azure resource ID", id)
+	}
+	if APIVersion(id) == "" {
+		return "", fmt.Errorf("%s is of a type that aksdoctor has no api-version for", id)
 	}
 	link := *c.endpoint
 	link.Path += string(id)
@@ -66,7 +73,7 @@ func hollow(id arm.ID) error {
 
 // Get reads one resource.
 func Get[T Readable](ctx context.Context, c *Client, id arm.ID) (*T, error) {
-	body, err := c.Raw(ctx, id)
+	body, err := c.body(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -77,40 +84,55 @@ func Get[T Readable](ctx context.Context, c *Client, id arm.ID) (*T, error) {
 	return &resource, nil
 }
 
+func (c *Client) body(ctx context.Context, id arm.ID) ([]byte, error) {
+	read := networkGets[id.Kind()]
+	if read == nil || !id.Is(id.GroupID().Provider("Microsoft.Network/"+id.Kind()+"/"+id.Name())) {
+		return c.Raw(ctx, id)
+	}
+	bodies, err := read.bodies(ctx, c, id)
+	if err != nil {
+		return nil, err
+	}
+	return bodies[0], nil
+}
+
 const mostPages = 1000
 
 // List reads every page of a collection. ARM leaves out what the caller may not read, so no row proves nothing.
 func List[T Readable](ctx context.Context, c *Client, collection arm.ID, query url.Values) ([]T, error) {
-	link, err := c.link(collection, query)
-	if err != nil {
+	pages, err := c.pages(ctx, collection, query)
+	switch {
+	case IsNotFound(err) && len(pages) > 0:
+		return nil, hollow(collection)
+	case err != nil:
 		return nil, err
+	case len(pages) == mostPages:
+		return nil, fmt.Errorf("%s has more than %d pages", collection.Name(), mostPages)
 	}
 	var rows []T
-	for range mostPages {
-		response, err := c.send(ctx, http.MethodGet, link, nil)
-		if IsNotFound(err) && len(rows) > 0 {
-			return nil, hollow(collection)
-		} else if err != nil {
-			return nil, err
-		}
-		var page struct {
-			Value    []T    `json:"value"`
-			NextLink string `json:"nextLink"`
-		}
-		if json.Unmarshal(response.body, &page) != nil || page.Value == nil {
+	for _, body := range pages {
+		var page struct{ Value []T }
+		if json.Unmarshal(body, &page) != nil || page.Value == nil || slices.ContainsFunc(page.Value, func(row T) bool { return !row.Complete() }) {
 			return nil, hollow(collection)
 		}
-		for _, row := range page.Value {
-			if !row.Complete() {
-				return nil, hollow(collection)
-			}
-		}
-		rows, link = append(rows, page.Value...), page.NextLink
-		if link == "" {
-			return rows, nil
+		rows = append(rows, page.Value...)
+	}
+	return rows, nil
+}
+
+func (c *Client) pages(ctx context.Context, collection arm.ID, query url.Values) ([][]byte, error) {
+	if read := networkLists[strings.ToLower(collection.Name())]; read != nil && collection.Group() != "" {
+		return read.bodies(ctx, c, collection)
+	}
+	var pages [][]byte
+	link, err := c.link(collection, query)
+	for err == nil && link != "" && len(pages) < mostPages {
+		var response reply
+		if response, err = c.send(ctx, http.MethodGet, link, nil); err == nil {
+			pages, link = append(pages, response.body), gjson.GetBytes(response.body, "nextLink").Str
 		}
 	}
-	return nil, fmt.Errorf("%s has more than %d pages", collection.Name(), mostPages)
+	return pages, err
 }
 
 // Filter builds an OData $filter, with each value quoted as a string.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,14 +16,17 @@ import (
 
 // sharedToken signs in once for all SDK clients, each of which would otherwise run az again.
 type sharedToken struct {
-	source func() (azcore.TokenCredential, error)
+	credential func() (azcore.TokenCredential, error)
+	// tenant is "" for the sign-in's default one.
+	tenant string
 	caller atomic.Pointer[string]
+	// refused says that ARM has turned the token down, so that a new az login is worth asking for.
+	refused atomic.Bool
 
-	turn       chan struct{} // guards the fields below, and unlike a mutex can be given up on
-	credential azcore.TokenCredential
-	token      azcore.AccessToken
-	err        error
-	asked      time.Time
+	turn  chan struct{} // guards the fields below, and unlike a mutex can be given up on
+	token azcore.AccessToken
+	err   error
+	asked time.Time
 }
 
 const (
@@ -38,31 +42,34 @@ func (s *sharedToken) GetToken(ctx context.Context, options policy.TokenRequestO
 	case <-ctx.Done():
 		return azcore.AccessToken{}, ctx.Err()
 	}
-	fresh := time.Until(s.token.ExpiresOn) > renewBefore || time.Since(s.asked) < askAgainAfter
-	if fresh && options.Claims == "" {
+	isGood := time.Until(s.token.ExpiresOn) > renewBefore && !s.refused.Load()
+	if options.Claims == "" && (isGood || time.Since(s.asked) < askAgainAfter) {
 		return s.token, s.err
 	}
 	token, err := s.ask(ctx, options)
 	if err != nil {
-		err = final{&signInError{err}}
+		err = final{&signInError{cause: err, claims: options.Claims, tenant: s.tenant, timedOut: errors.Is(ctx.Err(), context.DeadlineExceeded)}}
 	}
-	if ctx.Err() == nil {
+	// A challenge that cannot be met leaves the old token good for reads.
+	if ctx.Err() == nil && (err == nil || options.Claims == "") {
 		s.token, s.err, s.asked = token, err, time.Now()
+		s.refused.Store(false)
+		s.caller.Store(new(holder(token.Token)))
 	}
 	return token, err
 }
 
 func (s *sharedToken) ask(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
-	if s.credential == nil {
-		credential, err := s.source()
-		if err != nil {
-			return azcore.AccessToken{}, err
-		}
-		s.credential = credential
+	credential, err := s.credential()
+	if err != nil {
+		return azcore.AccessToken{}, err
 	}
-	token, err := s.credential.GetToken(ctx, options)
-	s.caller.Store(new(holder(token.Token)))
-	return token, err
+	options.TenantID = cmp.Or(s.tenant, options.TenantID)
+	return credential.GetToken(ctx, options)
+}
+
+func (s *sharedToken) forTenant(tenant string) *sharedToken {
+	return &sharedToken{credential: s.credential, tenant: tenant, turn: make(chan struct{}, 1)}
 }
 
 // holder is the name in a token. It is only shown, so the signature does not matter.

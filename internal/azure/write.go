@@ -85,6 +85,9 @@ func (c *Client) AddPool(ctx context.Context, cluster arm.ID, pool arm.Pool) (Op
 	if pool.PodSubnet != "" {
 		properties.PodSubnetID = new(string(pool.PodSubnet))
 	}
+	if pool.PodIPMode != "" {
+		properties.PodIPAllocationMode = new(armcontainerservice.PodIPAllocationMode(pool.PodIPMode))
+	}
 	return begin(ctx, func(ctx context.Context) error {
 		_, err := client.BeginCreateOrUpdate(ctx, cluster.Group(), cluster.Name(), pool.Name,
 			armcontainerservice.AgentPool{Properties: properties},

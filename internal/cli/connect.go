@@ -33,7 +33,7 @@ func (a *App) open() (*doctor.Doctor, error) {
 	return connect(cmp.Or(a.demo, a.kube.Context))
 }
 
-// connector returns a function that opens a context or a scenario. All that it opens share one Azure token.
+// connector returns a function that opens a context or a scenario. All that it opens in one cloud share a token.
 func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 	intent, filter, err := a.intent()
 	if err != nil {
@@ -46,9 +46,12 @@ func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 	if a.debug {
 		a.kube.Log = slog.New(slog.NewTextHandler(a.Err, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
-	signIn := sync.OnceValues(func() (*azure.Client, error) {
-		return azure.New(azure.Options{Cloud: a.cloud, Endpoint: os.Getenv("AKSDOCTOR_ARM_ENDPOINT"), Log: a.kube.Log})
-	})
+	signIns := map[string]func() (*azure.Client, error){}
+	for _, c := range azure.Clouds {
+		signIns[c.Name] = sync.OnceValues(func() (*azure.Client, error) {
+			return azure.New(azure.Options{Cloud: c.Name, Endpoint: os.Getenv("AKSDOCTOR_ARM_ENDPOINT"), Log: a.kube.Log})
+		})
+	}
 	return func(name string) (*doctor.Doctor, error) {
 		d := &doctor.Doctor{Filter: filter, Portal: cloud.Portal, Simulated: a.demo != ""}
 		// --only leaves it on, since it refutes network findings.
@@ -71,7 +74,12 @@ func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 		default:
 			d.Executor.Journal = journal.User()
 			if d.Executor.Kube, collector.NoKube, err = a.connectKube(name); err == nil {
-				d.Executor.Azure, err = signIn()
+				own := cloud
+				if a.cloud == "" && d.Executor.Kube != nil {
+					own, _ = azure.FindCloud(azure.CloudOf(d.Executor.Kube.Server)) // it names only known clouds
+				}
+				d.Portal = own.Portal
+				d.Executor.Azure, err = signIns[own.Name]()
 			}
 		}
 		collector.Kube, collector.Azure = d.Executor.Kube, d.Executor.Azure

@@ -9,6 +9,7 @@ import (
 
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/doctor"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
 )
@@ -26,7 +27,9 @@ func (a *App) checkFleet(ctx context.Context, pattern string) error {
 	if len(names) == 0 {
 		return fmt.Errorf("no context matches %q; to list them, run: kubectl config get-contexts", pattern)
 	}
-	a.kube.NoPrompt = true
+	a.kube.Plugins = kubeclient.NewPlugins(ctx) // many plugins cannot share the terminal's input
+	defer a.kube.Plugins.Stop()
+	go a.kube.Plugins.Relay(a.say)
 	connect, err := a.connector()
 	if err != nil {
 		return err

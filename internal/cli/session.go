@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 
-	"aksdoctor/internal/text"
-
 	"aksdoctor/internal/demo"
+	"aksdoctor/internal/kubeclient"
+	"aksdoctor/internal/text"
 	"aksdoctor/tui"
 )
 
@@ -15,12 +15,13 @@ func (a *App) session(ctx context.Context) error {
 	if a.debug {
 		return errors.New("--debug would write over the session's screen; use it with a command, as in: aksdoctor check --debug")
 	}
-	a.kube.NoPrompt = true
+	a.kube.Plugins = kubeclient.NewPlugins(ctx)
+	defer a.kube.Plugins.Stop()
 	connect, err := a.connector()
 	if err != nil {
 		return err
 	}
-	options := tui.Options{Name: cmp.Or(a.demo, a.kube.Context)}
+	options := tui.Options{Name: cmp.Or(a.demo, a.kube.Context), SignIn: a.kube.Plugins.Said}
 	if options.Doctor, err = connect(options.Name); err != nil {
 		return err
 	}

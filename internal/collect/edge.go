@@ -9,6 +9,7 @@ import (
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
+	"aksdoctor/internal/kube"
 	"aksdoctor/internal/rbac"
 	"aksdoctor/internal/snapshot"
 )
@@ -39,7 +40,7 @@ func (r *round) readClusterNetwork() {
 		return
 	}
 	parallel(func() {
-		r.managedVNet()
+		parallel(r.managedVNet, r.readNodeClasses)
 		each(aks.Subnets(r.view()), r.readSubnet)
 	}, func() {
 		listIn(r, &r.snap.GroupLists, s.NodeGroup, "Microsoft.Network/networkSecurityGroups", nil)
@@ -48,6 +49,21 @@ func (r *round) readClusterNetwork() {
 			parallel(func() { r.allNodes() }, func() { listIn(r, &r.snap.TableLists, s.NodeGroup, "Microsoft.Network/routeTables", nil) })
 		}
 	})
+}
+
+func (r *round) readNodeClasses() {
+	if !r.view().Cluster.Value.ProvisionsNodes() {
+		return
+	}
+	type nodeClass struct {
+		Spec struct{ VNetSubnetID arm.ID }
+	}
+	classes := listCustom[nodeClass](r, kube.NodeClasses.In(""))
+	subnets := snapshot.Without[[]arm.ID](classes)
+	for _, class := range classes.Value {
+		subnets.Value = aks.Distinct(append(subnets.Value, class.Spec.VNetSubnetID))
+	}
+	r.update(func(s *snapshot.Snapshot) { s.NodeClassSubnets = subnets })
 }
 
 func (r *round) readClusterRights() {

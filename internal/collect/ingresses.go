@@ -102,13 +102,12 @@ func (r *round) readSecrets(keys []snapshot.Key) {
 		})
 	})
 	s := r.view()
-	var missing []string
-	for _, key := range keys {
-		if s.Secrets.Get(key.String()).Absent() {
-			missing = append(missing, key.Name)
-		}
-	}
-	missing = text.Set(missing)
+	absent := lists.Where(keys, func(key snapshot.Key) bool { return s.Secrets.Get(key.String()).Absent() })
+	each(text.Names(absent, func(key snapshot.Key) string { return key.Namespace }), func(namespace string) {
+		query := kubeclient.Query{Ref: kube.Events.In(namespace), Fields: "involvedObject.kind=Ingress"} // cert-manager says there why it issued none
+		put(r, &r.snap.IngressEvents, namespace, listed(list(r, query, snapshot.NewEvent)))
+	})
+	missing := text.Names(absent, func(key snapshot.Key) string { return key.Name })
 	each(missing[:min(len(missing), mostNamesakes)], func(name string) {
 		fetch(r, &r.snap.Namesakes, name, func() ([]string, error) { return r.Kube.NamespacesWith(r.ctx, kube.Secrets, name) })
 	})

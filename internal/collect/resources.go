@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"net/http"
 	"net/url"
 
 	"aksdoctor/internal/arm"
@@ -56,20 +57,23 @@ func (r *round) readRights(principal string, needs []rbac.Need) {
 				return azure.List[arm.RoleAssignment](r.ctx, r.Azure, scope.Provider("Microsoft.Authorization/roleAssignments"),
 					azure.Filter(filter, principal))
 			})
-			each(assignments.Value, func(a arm.RoleAssignment) { r.readRole(a.Role) })
+			each(assignments.Value, func(a arm.RoleAssignment) { r.readRole(a.Role, scope) })
 		}, func() {
 			listIn(r, &r.snap.Denies, scope, "Microsoft.Authorization/denyAssignments", azure.Filter("atScope()"))
 		})
 	})
 }
 
-func (r *round) readRole(id arm.ID) {
+func (r *round) readRole(id, scope arm.ID) {
 	guid := arm.ID(id.Key()).Name()
 	fetch(r, &r.snap.Roles, guid, func() (*arm.RoleDefinition, error) {
 		if known, ok := r.builtInRoles.Load(guid); ok {
 			return known.(*arm.RoleDefinition), nil
 		}
 		role, err := azure.Get[arm.RoleDefinition](r.ctx, r.Azure, id)
+		if azure.Status(err) == http.StatusForbidden && scope.Group() != "" { // Reader on a group may read it only there
+			role, err = azure.Get[arm.RoleDefinition](r.ctx, r.Azure, scope.GroupID().Provider("Microsoft.Authorization/roleDefinitions/"+guid))
+		}
 		if err == nil && role.Type == "BuiltInRole" {
 			r.builtInRoles.Store(guid, role)
 		}

@@ -57,7 +57,10 @@ func (r *round) readUnreadKinds() {
 // unreadRoutes tries each version of the group, since not every kind is in the preferred one.
 func (r *round) unreadRoutes(kind kube.Kind, versions []string) snapshot.Read[[]snapshot.UnreadRoute] {
 	for _, kind.Version = range versions {
-		objects, err := kubeclient.ListCustom[json.RawMessage](r.ctx, r.Kube, kind.In(r.Intent.Namespace))
+		objects, err := kubeclient.ListCustom[json.RawMessage](r.ctx, r.Kube, kind.In(""))
+		if apierrors.IsForbidden(err) && r.Intent.Namespace != "" && r.isLimitedToNamespace() {
+			objects, err = kubeclient.ListCustom[json.RawMessage](r.ctx, r.Kube, kind.In(r.Intent.Namespace))
+		}
 		if apierrors.IsNotFound(err) {
 			continue
 		}
@@ -71,6 +74,11 @@ func (r *round) unreadRoutes(kind kube.Kind, versions []string) snapshot.Read[[]
 		return listed(routes, err)
 	}
 	return snapshot.Missing[[]snapshot.UnreadRoute]()
+}
+
+func (r *round) isLimitedToNamespace() bool {
+	r.ingresses()
+	return r.view().Partial != ""
 }
 
 // isMeshOnly reports whether one of Istio's VirtualServices is only for traffic between pods.

@@ -61,7 +61,12 @@ func (d *Diagnosis) unread() []string {
 		text.If(d.Partial == "" || d.Intent.Namespace != "", "", "other namespaces"),
 		text.If(d.UnreadKinds.OK(), "", "other kinds of route"),
 	}
-	for _, kind := range d.UnreadKinds.Value {
+	for _, door := range d.All.Model.Doors {
+		if door.Kind == traffic.Proxy && door.Proxies == nil {
+			unread = append(unread, "the proxies of "+door.Name)
+		}
+	}
+	for _, kind := range d.UnreadIn(d.Intent.Namespace) {
 		unread = append(unread, text.If(kind.Objects.OK(), text.Count(len(kind.Objects.Value), kind.Kind), "kind "+kind.Kind))
 	}
 	return lists.Distinct(unread)

@@ -38,6 +38,7 @@ var (
 	NginxControllers  = Kind{"approuting.kubernetes.azure.com", "v1alpha1", "nginxingresscontrollers", "NginxIngressController"}
 	ProhibitedTargets = Kind{"appgw.ingress.k8s.io", "v1", "azureingressprohibitedtargets", "AzureIngressProhibitedTarget"}
 	Rewrites          = Kind{"appgw.ingress.azure.io", "v1beta1", "azureapplicationgatewayrewrites", "AzureApplicationGatewayRewrite"}
+	NodeClasses       = Kind{"karpenter.azure.com", "v1beta1", "aksnodeclasses", "AKSNodeClass"}
 	OverlayConfigs    = Kind{"acn.azure.com", "v1alpha1", "overlayextensionconfigs", "OverlayExtensionConfig"}
 )
 

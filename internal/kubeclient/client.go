@@ -44,8 +44,9 @@ type Client struct {
 type Options struct {
 	Kubeconfig string
 	Context    string
-	NoPrompt   bool // the terminal is taken, so a credential plugin may not read it
-	Log        *slog.Logger
+	// Plugins is set where the terminal is taken, so that a sign-in plugin may not use it.
+	Plugins *Plugins
+	Log     *slog.Logger
 }
 
 const fetchKubeconfig = "az aks get-credentials --resource-group GROUP --name CLUSTER"
@@ -99,8 +100,8 @@ func Connect(o Options) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("context %q is unusable (%w); run: %s", name, err, fetchKubeconfig)
 	}
-	if config.ExecProvider != nil && o.NoPrompt {
-		config.ExecProvider.StdinUnavailable = true
+	if config.ExecProvider != nil && config.BearerToken == "" && o.Plugins != nil {
+		config = o.Plugins.serve(config)
 	}
 	return New(config, name, cmp.Or(file.Contexts[name].Namespace, metav1.NamespaceDefault), o.Log)
 }
@@ -136,7 +137,10 @@ func (c *Client) explain(err error, verb string, ref kube.Ref) error {
 	}
 	var words string
 	link, unreachable := errors.AsType[*url.Error](err)
+	plugin, pluginFailed := errors.AsType[*PluginError](err)
 	switch {
+	case pluginFailed:
+		words = plugin.Error() + "; to sign in by hand, run: " + text.Kubectl(c.Context, "get", "nodes")
 	case apierrors.IsForbidden(err) && !text.ContainsAny(err.Error(), "admission", "denied"):
 		words = "needs " + ref.Right(verb)
 	case apierrors.IsUnauthorized(err):

@@ -5,7 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 )
 
@@ -42,6 +46,15 @@ func Nodes(subnet *arm.Subnet) Place {
 
 // Tagged is all that a service tag stands for.
 func Tagged(tag Tag) Place { return Place{End: End{Tag: tag}} }
+
+// ToService is the flow from some clients to a port of a LoadBalancer Service, as the nodes in a subnet see it.
+func ToService(clients Place, service *snapshot.Service, port snapshot.ServicePort, subnet *arm.Subnet) Flow {
+	flow := Flow{From: clients, To: Nodes(subnet), Ports: Port(port.NodePort), UDP: port.Protocol == corev1.ProtocolUDP}
+	if address, ok := Prefix(service.Addresses[0]); ok && service.Annotations[aks.NoFloatingIP] != "true" {
+		flow.To.Range, flow.Ports = address, Port(port.Port)
+	}
+	return flow
+}
 
 // Obstacle is a kind of thing that can stop a flow.
 type Obstacle int
@@ -112,11 +125,30 @@ func (n *Network) throughFilters(flow Flow, at attachment, outbound bool) []Step
 	for _, f := range cached(n.filters, at, n.filtersAt) {
 		step := Step{By: BySecurityGroup, Decision: Decision{Access: Unseen}, Outbound: outbound, Unknown: f.read.Why(), Subnet: at.subnet, Group: f.read.Value}
 		if f.read.OK() {
-			step.Decision = f.Decide(Crossing{outbound, flow.UDP, flow.From.End, flow.To.End, flow.Ports})
+			step.Decision = f.Decide(Crossing{outbound, flow.UDP, flow.From.End, flow.To.End, flow.Ports, n.groupsOf(flow.From), n.groupsOf(flow.To)})
 		}
 		steps = append(steps, step)
 	}
 	return steps
+}
+
+// groupsOf says which application security groups a place is in, where it is a network card of the pools' nodes.
+func (n *Network) groupsOf(place Place) *Membership {
+	if !place.OnNode || !n.s.Cluster.OK() || n.s.Cluster.Value.ProvisionsNodes() {
+		return nil
+	}
+	pools, known := n.s.Cluster.Value.Pools, &Membership{}
+	for _, pool := range pools {
+		known.Some = append(known.Some, pool.Network.Groups...)
+	}
+	isOnCard := len(place.Subnets) > 0 && Within(Prefixes(place.Subnets[0].Ranges()...), place.Range)
+	if len(known.Some) == 0 || !isOnCard { // a group can also be put on the machines by hand
+		return nil
+	}
+	known.Every = lists.Where(known.Some, func(group arm.ID) bool {
+		return !slices.ContainsFunc(pools, func(pool arm.Pool) bool { return !arm.Has(pool.Network.Groups, group) })
+	})
+	return known
 }
 
 func (n *Network) filtersAt(at attachment) []filter {
@@ -134,10 +166,17 @@ func (n *Network) filtersAt(at attachment) []filter {
 	if n.s.Cluster.OK() {
 		local = append(local, Prefixes(n.s.Cluster.Value.Network.PodCIDR)...)
 	}
+	var routed []netip.Prefix
+	routes, _ := n.RoutesOf(at.subnet)
+	for prefix, route := range routes {
+		if strings.HasPrefix(route.Props.NextHop, "Virtual") {
+			routed = append(routed, prefix)
+		}
+	}
 	var filters []filter
 	for _, read := range groups {
 		if read.OK() {
-			filters = append(filters, filter{NewGroup(read.Value.Properties.Rules, local), read})
+			filters = append(filters, filter{NewGroup(read.Value.Properties.Rules, local, routed...), read})
 		} else if read.Unknown() {
 			filters = append(filters, filter{read: read})
 		}
@@ -155,9 +194,12 @@ func (n *Network) throughRoutes(flow Flow, subnet *arm.Subnet) Step {
 	routes, unknown := n.RoutesOf(subnet)
 	step := Step{By: ByRoute, Outbound: true, Unknown: unknown, Subnet: subnet}
 	var isDetour bool
-	if flow.To.Tag == Internet {
+	switch {
+	case flow.To.Tag == Internet:
 		step.Route, isDetour = routes.Detour()
-	} else if flow.To.Tag == "" {
+	case flow.From.OnNode && flow.To.OnNode && n.s.Cluster.OK() && n.s.Cluster.Value.Network.Overlay():
+		return Step{By: ByRoute, Outbound: true, Subnet: subnet} // the overlay has its own routes between pods
+	default:
 		step.Route, _ = routes.Lookup(flow.To.Range, cached(n.local, subnet, n.localRanges))
 	}
 	switch {

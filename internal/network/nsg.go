@@ -53,7 +53,12 @@ type Crossing struct {
 	UDP      bool
 	From, To End
 	Ports    Ports
+	// FromGroups and ToGroups are nil where it is not known which application security groups an end is in.
+	FromGroups, ToGroups *Membership
 }
+
+// Membership is the application security groups that every machine at one end is in, and those that some are.
+type Membership struct{ Every, Some []arm.ID }
 
 // Decision is a group's answer and the rule that gave it.
 type Decision struct {
@@ -66,6 +71,8 @@ type Decision struct {
 type Group struct {
 	rules []rule
 	vnet  []netip.Prefix
+	// routed are the ranges of the subnet's own routes, which the VirtualNetwork tag takes in too.
+	routed []netip.Prefix
 }
 
 type rule struct {
@@ -74,18 +81,18 @@ type rule struct {
 	allow, outbound    bool
 	protocol           string
 	from, to           []End
-	fromASG, toASG     bool
+	fromASG, toASG     []arm.ID
 	fromPorts, toPorts []Ports
 }
 
-// NewGroup takes a group's own rules, and the ranges that the VirtualNetwork tag stands for.
-func NewGroup(rules []arm.Part[arm.SecurityRule], vnet []netip.Prefix) Group {
-	group := Group{vnet: vnet}
+// NewGroup takes a group's own rules, the ranges of its network, and those that its subnet has routes for.
+func NewGroup(rules []arm.Part[arm.SecurityRule], vnet []netip.Prefix, routed ...netip.Prefix) Group {
+	group := Group{vnet: vnet, routed: routed}
 	for _, r := range slices.Concat(rules, defaultRules) {
 		p := r.Props
 		group.rules = append(group.rules, rule{name: r.Name, priority: p.Priority, allow: strings.EqualFold(p.Access, "Allow"),
 			outbound: strings.EqualFold(p.Direction, "Outbound"), protocol: strings.ToLower(p.Protocol),
-			from: ends(p.From()), to: ends(p.To()), fromASG: len(p.SourceGroups) > 0, toASG: len(p.DestinationGroups) > 0,
+			from: ends(p.From()), to: ends(p.To()), fromASG: arm.IDs(p.SourceGroups), toASG: arm.IDs(p.DestinationGroups),
 			fromPorts: portRanges(p.FromPorts()), toPorts: portRanges(p.ToPorts())})
 	}
 	slices.SortStableFunc(group.rules, func(a, b rule) int { return cmp.Compare(a.priority, b.priority) })
@@ -162,8 +169,9 @@ func (g Group) Decide(flow Crossing) Decision {
 		if r.outbound != flow.Outbound || r.protocol != "*" && r.protocol != protocol {
 			continue
 		}
-		switch min(g.endOverlap(r.from, r.fromASG, flow.From), g.endOverlap(r.to, r.toASG, flow.To),
-			portOverlap(r.fromPorts, clientPorts), portOverlap(r.toPorts, flow.Ports)) {
+		from := max(g.endOverlap(r.from, flow.From), g.memberOverlap(r.fromASG, flow.From, flow.FromGroups))
+		to := max(g.endOverlap(r.to, flow.To), g.memberOverlap(r.toASG, flow.To, flow.ToGroups))
+		switch min(from, to, portOverlap(r.fromPorts, clientPorts), portOverlap(r.toPorts, flow.Ports)) {
 		case all:
 			if contrary, ok := earlier[!r.allow]; ok {
 				return contrary
@@ -199,11 +207,19 @@ func portOverlap(sorted []Ports, wanted Ports) overlap {
 	return found
 }
 
-func (g Group) endOverlap(entries []End, asg bool, end End) overlap {
-	found := none
-	if asg && (end.Tag == VirtualNetwork || end.Tag == "" && g.private(end.Range)) {
-		found = unseen // which machines are in an application security group is not read
+func (g Group) memberOverlap(groups []arm.ID, end End, known *Membership) overlap {
+	if known == nil {
+		return when(len(groups) > 0 && (end.Tag == VirtualNetwork || end.Tag == "" && g.private(end.Range)), unseen)
 	}
+	found := none
+	for _, group := range groups {
+		found = max(found, when(arm.Has(known.Every, group), all), when(arm.Has(known.Some, group), some))
+	}
+	return found
+}
+
+func (g Group) endOverlap(entries []End, end End) overlap {
+	found := none
 	for _, entry := range entries {
 		switch {
 		case entry.Tag == anywhere || entry == end:
@@ -237,7 +253,7 @@ func (g Group) rangeOverlap(entry End, p netip.Prefix) overlap {
 		return max(when(Covers(entry.Range, p), all), when(entry.Range.Overlaps(p), some))
 	case VirtualNetwork:
 		// A private range outside the known networks may be learnt over BGP.
-		return max(when(Within(g.vnet, p), all), when(g.private(p), unseen))
+		return max(when(Within(g.vnet, p) || Within(g.routed, p), all), when(g.private(p), unseen))
 	case Internet:
 		return when(!g.private(p), all)
 	case LoadBalancer, GatewayManager:
@@ -248,6 +264,10 @@ func (g Group) rangeOverlap(entry End, p netip.Prefix) overlap {
 }
 
 func (g Group) tagOverlap(entry End, tag Tag) overlap {
+	if entry.Tag == VirtualNetwork && tag == Internet {
+		isPublic := func(p netip.Prefix) bool { return !g.private(p) }
+		return max(when(Within(g.routed, netip.PrefixFrom(netip.IPv4Unspecified(), 0)), all), when(slices.ContainsFunc(g.routed, isPublic), some))
+	}
 	publicRange := entry.Tag == "" && !g.private(entry.Range) && entry.Range != netip.PrefixFrom(probeSource, 32)
 	switch tag {
 	case LoadBalancer:

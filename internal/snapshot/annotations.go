@@ -51,6 +51,11 @@ func TrimAnnotations(all map[string]string) map[string]string {
 			trimmed[key] = text.Redact(value)
 		}
 	}
+	// A canary can be picked by a header that is a credential.
+	const header, value = NginxPrefix + "canary-by-header", NginxPrefix + "canary-by-header-value"
+	if pair := all[header] + "=" + all[value]; all[value] != "" && text.Redact(pair) != pair {
+		trimmed[value] = NotKept
+	}
 	return trimmed
 }
 

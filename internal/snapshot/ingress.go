@@ -13,6 +13,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
 
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/text"
 )
 
@@ -219,4 +220,16 @@ type UnreadKind struct {
 type UnreadRoute struct {
 	Key
 	Hosts []string `json:"hosts,omitzero"`
+}
+
+// UnreadIn lists the kinds that have routes in a namespace, or in any if that is "".
+func (k *Kube) UnreadIn(namespace string) []UnreadKind {
+	var kinds []UnreadKind
+	for _, kind := range k.UnreadKinds.Value {
+		kind.Objects.Value = lists.Where(kind.Objects.Value, func(route UnreadRoute) bool { return namespace == "" || route.Namespace == namespace })
+		if kind.Objects.Unknown() || len(kind.Objects.Value) > 0 {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
 }

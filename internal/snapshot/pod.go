@@ -34,6 +34,11 @@ type Pod struct {
 	// ProbedPorts are the ports that any probe of any container connects to.
 	ProbedPorts []int32 `json:"probedPorts,omitzero"`
 
+	// Probe is the first HTTP probe of any container.
+	Probe *PodProbe `json:"probe,omitzero"`
+	// HasPreStop says that a container does something, usually wait, before it is stopped.
+	HasPreStop bool `json:"hasPreStop,omitzero"`
+
 	// Trouble is why the pod is not scheduled, or a container is not running.
 	Trouble string `json:"trouble,omitzero"`
 	// Failing is what is known of the container that keeps the pod from being ready.
@@ -86,13 +91,27 @@ func NewPod(p *corev1.Pod) *Pod {
 	for i := range p.Spec.Containers {
 		pod.addContainer(&p.Spec.Containers[i])
 	}
+	for i, container := range p.Spec.InitContainers {
+		if container.RestartPolicy != nil { // a sidecar
+			pod.addContainer(&p.Spec.InitContainers[i])
+		}
+	}
 	if !pod.Ready {
 		pod.Trouble, pod.Failing = whyNotReady(p)
 	}
 	return pod
 }
 
-var routingFlags = []string{"--controller-class", "--configmap", "--default-ssl-certificate", "--default-backend-service", "--health-check-path"}
+var routingFlags = []string{
+	"--controller-class", "--configmap", "--default-ssl-certificate", "--default-backend-service", "--health-check-path",
+	"--enable-ssl-passthrough", "--watch-ingress-without-class",
+}
+
+// HasSwitch reports whether a flag that takes no value is on.
+func (p *Pod) HasSwitch(flag string) bool {
+	value, given := p.Flags[flag]
+	return given && value != "false"
+}
 
 func (p *Pod) addContainer(container *corev1.Container) {
 	p.Image = cmp.Or(p.Image, container.Image)
@@ -105,6 +124,7 @@ func (p *Pod) addContainer(container *corev1.Container) {
 		}
 	}
 	probe := httpProbe(container)
+	p.Probe, p.HasPreStop = cmp.Or(p.Probe, probe), p.HasPreStop || container.Lifecycle != nil && container.Lifecycle.PreStop != nil
 	for _, port := range container.Ports {
 		p.Ports = append(p.Ports, PodPort{port.Name, port.ContainerPort, probe})
 	}

@@ -21,6 +21,7 @@ type Service struct {
 	ClusterIP      string             `json:"clusterIP,omitzero"`
 	Addresses      []string           `json:"addresses,omitzero"`
 	LoadBalancerIP string             `json:"loadBalancerIP,omitzero"`
+	SourceRanges   []string           `json:"loadBalancerSourceRanges,omitzero"`
 	Class          string             `json:"loadBalancerClass,omitzero"`
 	LocalTraffic   bool               `json:"localTraffic,omitzero"`
 	HealthPort     int32              `json:"healthCheckNodePort,omitzero"`
@@ -47,6 +48,7 @@ func NewService(s *corev1.Service) *Service {
 		Selector:       s.Spec.Selector,
 		ClusterIP:      s.Spec.ClusterIP,
 		LoadBalancerIP: s.Spec.LoadBalancerIP,
+		SourceRanges:   s.Spec.LoadBalancerSourceRanges,
 		Class:          ptr.Deref(s.Spec.LoadBalancerClass, ""),
 		HealthPort:     s.Spec.HealthCheckNodePort,
 		LocalTraffic:   s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,

@@ -53,6 +53,9 @@ type Kube struct {
 	Rewrites       Read[[]Key]             `json:"rewrites,omitzero"`
 	OverlayConfigs Read[[]OverlayConfig]   `json:"overlayConfigs,omitzero"`
 
+	// NodeClassSubnets are the subnets that auto-provisioned nodes are told to use.
+	NodeClassSubnets Read[[]arm.ID] `json:"nodeClassSubnets,omitzero"`
+
 	Services        Table[map[string]*Service]   `json:"services,omitzero"`
 	Endpoints       Table[map[string]*Endpoints] `json:"endpoints,omitzero"`
 	Slices          Table[map[string]*Endpoints] `json:"endpointSlices,omitzero"`
@@ -61,6 +64,7 @@ type Kube struct {
 	Workloads       Table[[]Workload]            `json:"workloads,omitzero"`
 	Events          Table[[]Event]               `json:"serviceEvents,omitzero"`
 	PodEvents       Table[[]Event]               `json:"podEvents,omitzero"`
+	IngressEvents   Table[[]Event]               `json:"ingressEvents,omitzero"`
 	NamespaceLabels Table[map[string]string]     `json:"namespaceLabels,omitzero"`
 	NginxSettings   Table[*NginxSettings]        `json:"nginxSettings,omitzero"`
 	Secrets         Table[*Certificate]          `json:"certificates,omitzero"`

@@ -8,10 +8,10 @@ import (
 const redacted = "[redacted]"
 
 const (
-	secretWord = `(?:passw(?:or)?d|pwd|passphrase|secret|token|credentials?|signature|assertion|connection_?string|jwt)` + secretEnding
+	secretWord = `(?:passw(?:or)?d|pwd|passphrase|secret|token|credentials?|signature|assertion|connection_?string|jwt)` + keyEnding
 	// What may follow a secret word in a key. An ending such as "name" or "file" makes it no secret.
-	secretEnding = `(?:[_.-]?(?:key|base|value|text|string|data|hash|prod|dev|test|staging|old|new|\d+))*`
-	secretKey    = `[\w.-]*` + secretWord + `|[\w.-]+key|(?:\b|\w*_)(?:sig|sas|pass|auth)`
+	keyEnding = `(?:[_.-]?(?:key|base|value|text|string|data|hash|prod|dev|test|staging|old|new|\d+))*`
+	secretKey = `[\w.-]*` + secretWord + `|[\w.-]+key|(?:\b|\w*_)(?:sig|sas|pass|auth)`
 	// A log can quote JSON inside a quoted string, so a quote may be escaped.
 	quote       = `\\?["']`
 	quotedValue = `"(?:[^"\\\n]|\\.)*"|\\".*?\\"|'[^'\n]*'`

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"aksdoctor/checks"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/lists"
@@ -26,6 +28,10 @@ type entrance struct {
 func (t *tracer) entrances(request traffic.Request, dialled, via string) ([]entrance, error) {
 	model, host := t.All.Model, request.Host
 	doors := lists.Where(model.Doors, func(door *traffic.Door) bool { return isAt(t.Snapshot, door, cmp.Or(via, dialled)) })
+	// Services can share an address, each with its own ports.
+	if listening := lists.Where(doors, func(door *traffic.Door) bool { return hasPort(door, request) }); len(listening) > 0 {
+		doors = listening
+	}
 	if via != "" && len(doors) == 0 {
 		doors = lists.Where(model.Doors, func(door *traffic.Door) bool { return isCalled(door, via) })
 	}
@@ -77,6 +83,15 @@ func standsFor(s *snapshot.Snapshot, host string, frontend traffic.Frontend) boo
 	isLabel := label != "" && strings.HasPrefix(host, label+".") && strings.Contains(host, ".cloudapp.")
 	isRequested := aks.RequestedIPOf(service, s.NodeGroup).Address == host
 	return slices.Contains(service.Addresses, host) || isRequested || isLabel || host == service.Name+"."+service.Namespace
+}
+
+func hasPort(door *traffic.Door, request traffic.Request) bool {
+	matches := func(port snapshot.ServicePort) bool {
+		return port.Port == request.Port && (port.Protocol == corev1.ProtocolUDP) == (request.Protocol == traffic.UDP)
+	}
+	return slices.ContainsFunc(door.Frontends, func(f traffic.Frontend) bool {
+		return f.Service != nil && slices.ContainsFunc(f.Service.Ports, matches)
+	})
 }
 
 func isCalled(door *traffic.Door, name string) bool {
@@ -156,7 +171,7 @@ func (t *tracer) nowhere(request traffic.Request) {
 // leftOut explains a route that its controller does not serve.
 func (t *tracer) leftOut(match traffic.Match) {
 	source := cmp.Or(match.Route, &traffic.Route{}).Source
-	f, found := lists.First(t.findings[checks.Place{Stage: traffic.AtListener}], func(f *checks.Finding) bool { return f.Resource == source.String() })
+	f, found := lists.First(t.about[source.String()], func(f *checks.Finding) bool { return f.Stage == traffic.AtListener })
 	if !found {
 		f = t.worst(traffic.AtListener)
 	}

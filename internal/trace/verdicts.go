@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"aksdoctor/checks"
+	"aksdoctor/internal/arm"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/lists"
 	"aksdoctor/internal/report"
@@ -18,17 +19,35 @@ type verdicts struct {
 	*doctor.Diagnosis
 	findings map[checks.Place][]*checks.Finding
 	gaps     map[checks.Place]string
+	// about holds the findings by their resource, and shadowed the paths that lose by their door and their winner's source.
+	about    map[string][]*checks.Finding
+	shadowed map[winner][]traffic.ShadowedPath
+}
+
+type winner struct {
+	door   *traffic.Door
+	source *snapshot.Meta
 }
 
 func newVerdicts(d *doctor.Diagnosis) *verdicts {
-	v := &verdicts{d, map[checks.Place][]*checks.Finding{}, map[checks.Place]string{}}
+	v := &verdicts{d, map[checks.Place][]*checks.Finding{}, map[checks.Place]string{}, map[string][]*checks.Finding{}, map[winner][]traffic.ShadowedPath{}}
+	for _, door := range d.All.Model.Doors {
+		for _, s := range door.Shadowed {
+			at := winner{door, s.Winner.Source.Meta}
+			v.shadowed[at] = append(v.shadowed[at], s)
+		}
+	}
 	for _, f := range d.All.Findings {
+		v.about[f.Resource] = append(v.about[f.Resource], f)
 		services := lists.Distinct(f.Services)
 		if len(services) == 0 {
 			services = []snapshot.Key{{}}
 		}
 		for _, service := range services {
 			at := checks.Place{Stage: f.Stage, Service: service}
+			if f.Stage == traffic.AtRule && arm.ID(f.Resource).Valid() { // it is about the door, and no one route
+				at.Door = f.Door
+			}
 			v.findings[at] = append(v.findings[at], f)
 		}
 	}
@@ -63,11 +82,8 @@ func (t *tracer) touches(f *checks.Finding) bool {
 	switch {
 	case isOtherBalancer || isOtherDoor || isOtherPort:
 		return false
-	case f.Stage == traffic.AtRule && f.Door == nil:
-		losesIt := func(s traffic.ShadowedPath) bool {
-			return f.Resource == s.Loser.Source.String() && s.Listener.Accepts(t.request.Host) && s.Loser.Matches(t.request)
-		}
-		return f.Resource == t.source.String() || slices.ContainsFunc(t.door.Shadowed, losesIt)
+	case f.Stage == traffic.AtRule && f.Door == nil: // candidates has picked it
+		return true
 	case len(f.Services) > 0 || f.Balancer.Name != "" || f.Stage == traffic.AtProxy:
 		return true
 	}
@@ -78,15 +94,28 @@ func (t *tracer) touches(f *checks.Finding) bool {
 func (t *tracer) worst(stages ...traffic.Stage) *checks.Finding {
 	var worst *checks.Finding
 	for _, stage := range stages {
-		for _, service := range []snapshot.Key{t.backend.Service, {}} {
-			for _, f := range t.findings[checks.Place{Stage: stage, Service: service}] {
-				if (worst == nil || f.Severity.Rank() > worst.Severity.Rank()) && t.touches(f) {
-					worst = f
-				}
+		for _, f := range t.candidates(stage) {
+			if f.Stage == stage && (worst == nil || f.Severity.Rank() > worst.Severity.Rank()) && t.touches(f) {
+				worst = f
 			}
 		}
 	}
 	return worst
+}
+
+// candidates lists the findings that may concern the request at a stage.
+// At the rule, those are about its route's object, a route that it shadows, or the door.
+func (t *tracer) candidates(stage traffic.Stage) []*checks.Finding {
+	if stage != traffic.AtRule {
+		return slices.Concat(t.findings[checks.Place{Stage: stage, Service: t.backend.Service}], t.findings[checks.Place{Stage: stage}])
+	}
+	findings := slices.Concat(t.about[t.source.String()], t.findings[checks.Place{Stage: stage, Door: t.door}])
+	for _, s := range t.shadowed[winner{t.door, t.source.Meta}] {
+		if s.Listener.Accepts(t.request.Host) && s.Loser.Matches(t.request) {
+			findings = append(findings, t.about[s.Loser.Source.String()]...)
+		}
+	}
+	return findings
 }
 
 // hop adds a hop whose state was read off the model. The worst finding at the stages only explains it.

@@ -71,6 +71,9 @@ func (t *tracer) throughDoor() {
 	case traffic.Proxy:
 		t.judged("Controller", traffic.AtProxy, t.proxies())
 		if t.request.Protocol.DefaultPort() == 0 { // a bare connection ends at the proxy
+			if door.Answer(t.request) == nil {
+				t.hop("Rule", Unknown, fmt.Sprintf("where %s sends port %d is not set by an Ingress", door.Controller, port))
+			}
 			return
 		}
 	case traffic.AppGateway:
@@ -91,11 +94,14 @@ func (t *tracer) proxies() string {
 // doubt says why the door may route the request otherwise than the model does, or is "".
 func (t *tracer) doubt() string {
 	match := t.door.Serving().Resolve(t.request)
-	others, anyHost := traffic.UnreadFor(&t.Kube, t.request.Host)
+	var others, anyHost []string
+	if t.door.TakesOtherKinds {
+		others, anyHost = traffic.UnreadFor(&t.Kube, t.request.Host)
+	}
 	if match.Route == nil {
 		others = append(others, anyHost...)
 	}
-	if t.door.TakesOtherKinds && len(others) > 0 {
+	if len(others) > 0 {
 		return text.Brief(others) + " may take the request, and that kind is not modelled"
 	}
 	if t.door.Kind == traffic.Balancer {

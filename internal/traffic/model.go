@@ -68,6 +68,8 @@ type Door struct {
 	Mistakes     []Mistake
 	// HealthPath is a path that its proxies answer themselves, for any host.
 	HealthPath string
+	// DefaultBackend names a Service that answers in its place where no route does.
+	DefaultBackend string
 	// Log is the controller's last lines.
 	Log []string
 

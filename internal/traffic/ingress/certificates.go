@@ -16,6 +16,7 @@ func Certificates(kube *snapshot.Kube, ingresses []*snapshot.Ingress, instead st
 		for _, tls := range ingress.TLS {
 			certificate := NewCertificate(ingress, tls)
 			certificate.Instead = instead
+			certificate.Hosts = append(certificate.Hosts, unlistedHosts(kube, ingress, tls)...)
 			if secret := kube.Secrets.Get(certificate.Secret.String()); secret.OK() && secret.Value.Malformed == "" {
 				for _, host := range lists.Where(certificate.Hosts, secret.Value.Covers) {
 					served[host] = true
@@ -30,6 +31,20 @@ func Certificates(kube *snapshot.Kube, ingresses []*snapshot.Ingress, instead st
 		certificate.Spare = isServed && !kube.Secrets.Get(certificate.Secret.String()).OK()
 	}
 	return all
+}
+
+// unlistedHosts lists the hosts that no entry of spec.tls names, and that this entry is for all the same:
+// its certificate covers them, or it is the only entry and names none of the Ingress's hosts.
+func unlistedHosts(kube *snapshot.Kube, ingress *snapshot.Ingress, tls snapshot.TLS) []string {
+	secret := kube.Secrets.Get(ingress.Sibling(tls.SecretName).String())
+	var listed []string
+	for _, entry := range ingress.TLS {
+		listed = append(listed, NewCertificate(ingress, entry).Hosts...)
+	}
+	isMisaimed := len(ingress.TLS) == 1 && len(listed) == 0
+	return lists.Where(ingress.Hosts(), func(host string) bool {
+		return secret.OK() && !slices.Contains(listed, host) && (isMisaimed || secret.Value.Covers(host))
+	})
 }
 
 // NewCertificate is one entry of spec.tls, with the hosts of the Ingress's rules that it is for.

@@ -50,7 +50,9 @@ func Find(kube *snapshot.Kube, classes []snapshot.IngressClass, ingresses []*sna
 	}
 	for _, service := range s.services {
 		for _, address := range append([]string{service.ClusterIP}, service.Addresses...) {
-			s.byAddress[address] = service
+			if earlier := s.byAddress[address]; earlier == nil || !servesWeb(earlier) { // Services can share an address
+				s.byAddress[address] = service
+			}
 		}
 	}
 	for _, class := range classes {
@@ -65,7 +67,11 @@ func Find(kube *snapshot.Kube, classes []snapshot.IngressClass, ingresses []*sna
 		if !kube.IngressClasses.OK() && ingress.Class() != "" {
 			s.add(snapshot.IngressClass{Name: ingress.Class()})
 		}
-		if c := s.byClass[ingress.Class()]; c != nil {
+		c := s.byClass[ingress.Class()]
+		if named := s.byClass[ingress.ClassName]; named != nil && strings.Contains(named.Type, "ingress-nginx") {
+			c = named // ingress-nginx alone reads the field before the annotation
+		}
+		if c != nil {
 			c.Ingresses = append(c.Ingresses, ingress)
 		} else {
 			classless = append(classless, ingress)
@@ -89,10 +95,13 @@ func Find(kube *snapshot.Kube, classes []snapshot.IngressClass, ingresses []*sna
 	s.addIdleProxies()
 
 	for _, c := range s.controllers {
-		slices.SortStableFunc(c.Ingresses, func(a, b *snapshot.Ingress) int { return a.Created.Compare(b.Created) })
+		// Among Ingresses of one age, ingress-nginx prefers the greater name.
+		slices.SortFunc(c.Ingresses, func(a, b *snapshot.Ingress) int { return cmp.Or(a.Created.Compare(b.Created), b.Compare(a.Key)) })
 	}
 	return lists.Where(s.controllers, func(c *Controller) bool { return len(c.Ingresses)+len(c.Services) > 0 }), unclaimed
 }
+
+func servesWeb(service *snapshot.Service) bool { return service.HasPort(80) || service.HasPort(443) }
 
 func (s *search) add(class snapshot.IngressClass) *Controller {
 	if s.byClass[class.Name] == nil {
@@ -204,6 +213,10 @@ func (s *search) servingClassless(ingress *snapshot.Ingress) *Controller {
 		return c
 	}
 	if c, ok := lists.First(s.controllers, func(c *Controller) bool { return c.class.Default }); ok && ingress.Class() == "" {
+		// A default class is written into new Ingresses only, and ingress-nginx passes over the older ones.
+		if pod := c.Pod(s.kube); c.IsNginx(s.kube) && pod.Name != "" && !pod.HasSwitch("--watch-ingress-without-class") {
+			return nil
+		}
 		return s.byClass[c.Name]
 	}
 	if len(ingress.Addresses) > 0 && !aks.Routed(s.kube, ingress) {
@@ -249,6 +262,13 @@ func (c *Controller) Pod(kube *snapshot.Kube) *snapshot.Pod {
 // IsNginx reports whether the controller is the Kubernetes project's ingress-nginx, which app routing runs too.
 func (c *Controller) IsNginx(kube *snapshot.Kube) bool {
 	pod := c.Pod(kube)
+	if c.Type == "" && pod.Name == "" { // neither may be read, so the Ingresses must tell
+		return strings.Contains(c.Name, "nginx") || c.Name == aks.RoutingClass || slices.ContainsFunc(c.Ingresses, hasNginxAnnotation)
+	}
 	return strings.Contains(c.Type+pod.Image, "ingress-nginx") || strings.HasPrefix(c.Type, aks.RoutingClass) || c.Name == aks.RoutingClass ||
 		pod.Flags["--controller-class"] != "" && strings.Contains(pod.Image, "nginx")
+}
+
+func hasNginxAnnotation(ingress *snapshot.Ingress) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(ingress.Annotations)), func(key string) bool { return strings.HasPrefix(key, snapshot.NginxPrefix) })
 }

@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,7 +50,13 @@ func Door(s *snapshot.Snapshot, c *Controller) *traffic.Door {
 	door := NewDoor(s, c)
 	hosts := Hosts(&s.Kube, c.Ingresses)
 	for _, host := range hosts {
-		door.Shadowed = append(door.Shadowed, host.DropRepeats("Remove the path from one of them: the specification does not say which wins.")...)
+		repeats := host.DropRepeats("Remove the path from one of them: the specification does not say which wins.")
+		door.Shadowed = append(door.Shadowed, lists.Where(repeats, func(s traffic.ShadowedPath) bool { return !isNarrowed(s.Loser) && !isNarrowed(s.Winner) })...)
+		for _, route := range host.Routes {
+			if route.Path.Type == traffic.StartsWith && strings.ContainsAny(route.Path.Value, `~^*+?()[]{}|\$`) {
+				route.Path.Type = traffic.Regexp // with no pattern: the dialect is the controller's own
+			}
+		}
 		slices.SortStableFunc(host.Routes, ByPrecedence)
 	}
 	hosts = WithDefaultBackend(&s.Kube, hosts, c.Ingresses)
@@ -57,6 +64,13 @@ func Door(s *snapshot.Snapshot, c *Controller) *traffic.Door {
 	door.Wanted = traffic.NewRouting(Listeners(door, hosts, nil))
 	door.Wanted.FallsThrough, door.TakesOtherKinds = true, true
 	return door
+}
+
+// isNarrowed reports whether a controller's own annotation may tell a route from another with the same path.
+func isNarrowed(route *traffic.Route) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(route.Source.Annotations)), func(key string) bool {
+		return text.ContainsAny(key, "entrypoints", "priority", "/protocols", "/methods", "/headers.", "route-acl")
+	})
 }
 
 // Ignored lists, for routes that no controller serves, what they were meant to be.

@@ -30,7 +30,8 @@ func indexCanaries(hosts []*ingress.Host) canaryIndex {
 
 // withCanary splits a route as NGINX does: by header, then by cookie, then by weight.
 func withCanary(primary, canary *traffic.Route) []*traffic.Route {
-	if canary == nil || primary.Redirect != nil {
+	// NGINX sends the primary what is meant for a canary that has no ready pod.
+	if canary == nil || primary.Redirect != nil || canary.Backends[0].HasNoReadyPod() {
 		return []*traffic.Route{primary}
 	}
 	var routes []*traffic.Route

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/traffic"
 	"aksdoctor/internal/traffic/ingress"
@@ -65,6 +66,10 @@ func Door(s *snapshot.Snapshot, c *ingress.Controller) *traffic.Door {
 		markSpares(&s.Kube, door.Certificates)
 	}
 	listeners := ingress.Listeners(door, withAliases(hosts), install.plainRoutes)
+	if pod.HasSwitch("--enable-ssl-passthrough") || pod.Name == "" {
+		passThrough(door, listeners)
+	}
+	door.DefaultBackend = pod.Flags["--default-backend-service"]
 	for _, listener := range listeners {
 		if listener.Protocol == traffic.HTTPS && listener.Certificate == nil && pod.Flags["--default-ssl-certificate"] == "" && pod.Name != "" {
 			listener.Certificate = &traffic.Certificate{Name: "NGINX's self-signed stand-in, which clients refuse", StandIn: true}
@@ -72,6 +77,20 @@ func Door(s *snapshot.Snapshot, c *ingress.Controller) *traffic.Door {
 	}
 	door.Wanted, door.Ignored = traffic.NewRouting(listeners), ingress.Ignored(&s.Kube, door, dropped)
 	return door
+}
+
+// passThrough sends all of a host's HTTPS to one backend, which presents its own certificate.
+func passThrough(door *traffic.Door, listeners []*traffic.Listener) {
+	passes := func(source traffic.Source) bool { return annotationsOf(*source.Meta).isOn("ssl-passthrough", false) }
+	for _, listener := range listeners {
+		if listener.Protocol != traffic.HTTPS {
+			continue
+		}
+		if root, ok := lists.First(listener.Routes, func(r *traffic.Route) bool { return r.Path.Value == "/" && passes(r.Source) }); ok {
+			listener.Routes, listener.Certificate = []*traffic.Route{root}, &traffic.Certificate{Name: "the pods' own, which is not read"}
+		}
+	}
+	door.Certificates = lists.Where(door.Certificates, func(c *traffic.Certificate) bool { return !passes(c.Source) })
 }
 
 // markSpares notes that the owner's default certificate stands in for a Secret that is not there.

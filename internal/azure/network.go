@@ -1,0 +1,84 @@
+package azure
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	sdk "github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
+
+	"aksdoctor/internal/arm"
+)
+
+// A networkRead reads through one of armnetwork's clients, and returns the SDK's model, or a page of them.
+type networkRead func(ctx context.Context, c *Client, id arm.ID) (models []any, err error)
+
+type newClient[C any] func(subscription string, credential azcore.TokenCredential, options *sdk.ClientOptions) (C, error)
+
+var networkGets = map[string]networkRead{
+	"applicationgateways":   getWith(armnetwork.NewApplicationGatewaysClient, (*armnetwork.ApplicationGatewaysClient).Get),
+	"loadbalancers":         getWith(armnetwork.NewLoadBalancersClient, (*armnetwork.LoadBalancersClient).Get),
+	"natgateways":           getWith(armnetwork.NewNatGatewaysClient, (*armnetwork.NatGatewaysClient).Get),
+	"networksecuritygroups": getWith(armnetwork.NewSecurityGroupsClient, (*armnetwork.SecurityGroupsClient).Get),
+	"publicipaddresses":     getWith(armnetwork.NewPublicIPAddressesClient, (*armnetwork.PublicIPAddressesClient).Get),
+	"publicipprefixes":      getWith(armnetwork.NewPublicIPPrefixesClient, (*armnetwork.PublicIPPrefixesClient).Get),
+	"routetables":           getWith(armnetwork.NewRouteTablesClient, (*armnetwork.RouteTablesClient).Get),
+	"virtualnetworks":       getWith(armnetwork.NewVirtualNetworksClient, (*armnetwork.VirtualNetworksClient).Get),
+
+	"applicationgatewaywebapplicationfirewallpolicies": getWith(
+		armnetwork.NewWebApplicationFirewallPoliciesClient, (*armnetwork.WebApplicationFirewallPoliciesClient).Get),
+}
+
+// networkLists list a resource group, by the collection's name.
+var networkLists = map[string]networkRead{
+	"networksecuritygroups": listWith(armnetwork.NewSecurityGroupsClient, (*armnetwork.SecurityGroupsClient).NewListPager),
+	"publicipaddresses":     listWith(armnetwork.NewPublicIPAddressesClient, (*armnetwork.PublicIPAddressesClient).NewListPager),
+	"routetables":           listWith(armnetwork.NewRouteTablesClient, (*armnetwork.RouteTablesClient).NewListPager),
+	"virtualnetworks":       listWith(armnetwork.NewVirtualNetworksClient, (*armnetwork.VirtualNetworksClient).NewListPager),
+}
+
+func getWith[C, O, R any](connect newClient[C], get func(C, context.Context, string, string, *O) (R, error)) networkRead {
+	return func(ctx context.Context, c *Client, id arm.ID) ([]any, error) {
+		client, err := connect(id.Subscription(), c.token, c.options)
+		if err != nil {
+			return nil, err
+		}
+		model, err := get(client, ctx, id.Group(), id.Name(), nil)
+		return []any{model}, err
+	}
+}
+
+func listWith[C, O, R any](connect newClient[C], list func(C, string, *O) *runtime.Pager[R]) networkRead {
+	return func(ctx context.Context, c *Client, id arm.ID) ([]any, error) {
+		client, err := connect(id.Subscription(), c.token, c.options)
+		if err != nil {
+			return nil, err
+		}
+		var pages []any
+		for pager := list(client, id.Group(), nil); pager.More() && len(pages) < mostPages; {
+			page, err := pager.NextPage(ctx)
+			if err != nil {
+				return pages, err
+			}
+			pages = append(pages, page)
+		}
+		return pages, nil
+	}
+}
+
+// bodies runs the read, and returns each model as ARM's JSON, from which package arm takes what it keeps.
+func (read networkRead) bodies(ctx context.Context, c *Client, id arm.ID) ([][]byte, error) {
+	models, err := read(ctx, c, id)
+	if err != nil && strings.Contains(err.Error(), "unmarshalling type") {
+		return nil, hollow(id)
+	}
+	var bodies [][]byte
+	for _, model := range models {
+		body, _ := json.Marshal(model) // it was decoded from JSON
+		bodies = append(bodies, body)
+	}
+	return bodies, explain(err)
+}
