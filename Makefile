@@ -19,9 +19,10 @@ lint: $(TOOLS)/golangci-lint
 	go vet -tags e2e ./...
 	$(TOOLS)/golangci-lint run
 
-# Also has OpenTofu judge each piece of HCL that a fix shows or writes.
+# Also has az and kubectl parse each command, and OpenTofu judge each piece of HCL, that a fix shows or writes.
 e2e: $(CONTROL_PLANE)/kube-apiserver $(TOOLS)/tofu
 	CONTROL_PLANE=$(CONTROL_PLANE) go test -count 1 -tags e2e ./internal/e2e
+	go test -tags e2e -run TestAzAndKubectl ./checks/all
 	TOFU=$(TOOLS)/tofu go test -run 'TestFixHeals|TestSource' ./checks/all ./internal/terraform
 
 FUZZTIME ?= 20s

@@ -92,6 +92,7 @@ var ingressFixtures = []fixture{
 		both: func(w world) { blog(w).Spec.TLS = []networkingv1.IngressTLS{{SecretName: "storefront-tls"}} }, fault: world.Sync,
 		lookAlike: func(w world) {
 			blog(w).Annotations["cert-manager.io/cluster-issuer"], blog(w).CreationTimestamp = "acme", demo.Ago(3*time.Minute)
+			blog(w).Spec.TLS[0].Hosts = list("blog.example.com")
 		}},
 	{check: "ingress-tls-invalid", name: "expired", fault: secure(-3 * day), mentions: list("expired 3 days ago"), lookAlike: secure(15 * day)},
 	{check: "ingress-tls-invalid", name: "expiring", fault: secure(9 * day), severity: checks.Warning, mentions: list("expires in"), lookAlike: secure(15 * day)},
