@@ -45,6 +45,38 @@ func Unreachable(door *traffic.Door, service snapshot.Key) Effect {
 	return Effect{"requests do not reach the pods", door, service}
 }
 
+// FaultOf is an effect of every error and warning about a resource.
+func FaultOf(resource string) Effect { return Effect{What: "something is wrong with " + resource} }
+
+// FaultAt is an effect of every error and warning about a door's own address, proxies and certificates.
+func FaultAt(door *traffic.Door) Effect {
+	return Effect{What: "something is wrong with the door", Door: door}
+}
+
+func (f *Finding) effects() []Effect {
+	effects := append(slices.Clip(f.Causes), FaultOf(f.Resource))
+	if f.Door != nil && slices.Contains([]traffic.Stage{traffic.AtFrontend, traffic.AtProxy, traffic.AtCertificate}, f.Stage) {
+		effects = append(effects, FaultAt(f.Door))
+	}
+	return effects
+}
+
+// HoldingUp marks a finding as one that keeps every change from a door.
+func HoldingUp(f Finding, door *traffic.Door) Finding {
+	f.Stage, f.Hosts, f.Causes = traffic.AtSync, door.Hosts(), append(f.Causes, NotSyncing(door))
+	f.Door = door
+	return f
+}
+
+// StopsListener widens a finding about one listener to the whole of a door that stops altogether for it.
+func StopsListener(f Finding, door *traffic.Door) Finding {
+	if door.Kind == traffic.Containers && door.Source.Meta != nil {
+		f.Stage, f.Door, f.Hosts, f.Ports = traffic.AtFrontend, door, door.Hosts(), nil
+		f.Evidence = append(f.Evidence, "one bad listener stops every listener of this Gateway, port 80 too, so an HTTP-01 challenge cannot pass")
+	}
+	return f
+}
+
 // HoldsUp reports whether the finding keeps changes from reaching its door.
 func (f *Finding) HoldsUp() bool { return slices.Contains(f.Causes, NotSyncing(f.Door)) }
 
@@ -53,7 +85,7 @@ func tellHostsApart(findings []*Finding) {
 	byID := map[string]*Finding{}
 	for _, f := range findings {
 		byID[f.ID] = f
-		if f.HoldsUp() && f.Door.Live != nil && f.Door.Down == "" && len(f.Ports) == 0 {
+		if f.HoldsUp() && (f.Door.Live != nil || f.Door.ControlPlane != "") && f.Door.Down == "" && len(f.Ports) == 0 {
 			f.Hosts, f.HeldUp, f.Stage = nil, text.Set(f.Hosts), traffic.AtSync
 		}
 	}
@@ -88,7 +120,7 @@ func link(findings []*Finding) map[Effect][]*Finding {
 	causes := map[Effect][]*Finding{}
 	for _, f := range findings {
 		if f.IsWarningOrError() {
-			for _, e := range f.Causes {
+			for _, e := range f.effects() {
 				causes[e] = append(causes[e], f)
 			}
 		}

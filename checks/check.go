@@ -35,6 +35,7 @@ const (
 	Network    Hop = "Network"
 	AppGateway Hop = "Gateway"
 	AGIC       Hop = "AGIC"
+	Controller Hop = "Controller"
 	Balancer   Hop = "Balancer"
 	Proxy      Hop = "Proxy"
 	Ingress    Hop = "Ingress"

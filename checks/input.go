@@ -106,6 +106,7 @@ var BalancedServices Input[*snapshot.Service] = func(p *Pass) []*snapshot.Servic
 // RoutingDoors is the doors that route by host and path.
 var RoutingDoors Input[*traffic.Door] = func(p *Pass) []*traffic.Door {
 	Ingresses(p)
+	noteGatewayAPI(p)
 	return lists.Where(p.Model.Doors, func(door *traffic.Door) bool { return door.Kind != traffic.Balancer })
 }
 
@@ -113,7 +114,15 @@ var RoutingDoors Input[*traffic.Door] = func(p *Pass) []*traffic.Door {
 var Doors Input[*traffic.Door] = func(p *Pass) []*traffic.Door {
 	Ingresses(p)
 	BalancedServices(p)
+	noteGatewayAPI(p)
 	return p.Model.Doors
+}
+
+// noteGatewayAPI leaves a snapshot that never held Gateways to their own checks, so that the rest of it is still judged.
+func noteGatewayAPI(p *Pass) {
+	if !p.FromFormat1 {
+		p.Unknown(p.GatewayAPI.Why())
+	}
 }
 
 // ProxyDoors is the doors whose proxies run in the cluster.

@@ -57,6 +57,10 @@ func (p *Pass) Report(f Finding) {
 		return
 	}
 	earlier.Hosts, earlier.Services = append(earlier.Hosts, f.Hosts...), append(earlier.Services, f.Services...)
+	earlier.Causes = append(earlier.Causes, f.Causes...)
+	if earlier.Door != f.Door && f.Door != nil && f.Door.Kind != traffic.AppGateway { // doors share it
+		earlier.Door, earlier.Ports = nil, nil
+	}
 	if earlier.Ignores != f.Ignores { // one object may not silence what others share
 		earlier.Ignores = ""
 	}

@@ -97,6 +97,7 @@ func (m *model) inboundHops() []checks.Hop {
 	hopsOf := map[traffic.Kind][]checks.Hop{
 		traffic.AppGateway: {checks.AppGateway, checks.AGIC, checks.Ingress},
 		traffic.Proxy:      {checks.Balancer, checks.Proxy, checks.Ingress},
+		traffic.Containers: {checks.AppGateway, checks.Controller, checks.Ingress},
 		traffic.Balancer:   {checks.Balancer},
 	}
 	present := []checks.Hop{checks.Network, checks.Service, checks.Pods}
@@ -105,7 +106,8 @@ func (m *model) inboundHops() []checks.Hop {
 			present = append(present, hopsOf[door.Kind]...)
 		}
 	}
-	order := []checks.Hop{checks.Network, checks.AppGateway, checks.AGIC, checks.Balancer, checks.Proxy, checks.Ingress, checks.Service, checks.Pods}
+	order := []checks.Hop{checks.Network, checks.AppGateway, checks.AGIC, checks.Controller, checks.Balancer, checks.Proxy,
+		checks.Ingress, checks.Service, checks.Pods}
 	return lists.Where(order, func(hop checks.Hop) bool {
 		mark := m.feed.hops[hop]
 		return slices.Contains(present, hop) || mark == report.Bad || mark == report.Warn || hop == checks.Ingress && mark == report.Unsure

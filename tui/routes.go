@@ -57,7 +57,7 @@ func (m *model) routeRows() []row {
 }
 
 func keyOf(entry traffic.Entry) string {
-	return fmt.Sprint(entry.Door.ID, entry.URL(), entry.Route.Source, entry.Listener.Private, entry.Route.Method, len(entry.Route.Headers))
+	return fmt.Sprint(entry.Door.ID, entry.URL(), entry.Route.Source, entry.Listener.Private, entry.Route.Path.Type, entry.Route.Conditions())
 }
 
 // traceOf finds a route again in each later diagnosis, so that its trace stays live.
@@ -101,7 +101,7 @@ func podsOf(route *traffic.Route) string {
 func routePage(p *report.Page, entry traffic.Entry, path trace.Trace) {
 	p.Field("Source", text.Line(entry.Route.Source.String()))
 	p.Field("Door", text.Line(strings.Join(append([]string{entry.Door.Name}, entry.Door.Addresses()...), " · ")))
-	p.Field("Only with", text.Lines(text.Names(entry.Route.Headers, func(m traffic.ValueMatch) string { return m.Name + ": " + m.Value }))...)
+	p.Field("Only with", text.Lines(entry.Route.Conditions())...)
 	p.Field("Service", text.Lines(text.Names(entry.Route.Weighted(), func(b *traffic.Backend) string { return b.Service.String() + ":" + b.Port }))...)
 	if path.Answer != nil {
 		p.Field("Answer", text.Line(path.Answer.String()))

@@ -6,7 +6,9 @@ import (
 	"aksdoctor/checks/appgw"
 	"aksdoctor/checks/backend"
 	"aksdoctor/checks/cluster"
+	"aksdoctor/checks/containers"
 	"aksdoctor/checks/controller"
+	"aksdoctor/checks/gateway"
 	"aksdoctor/checks/outbound"
 	"aksdoctor/checks/reach"
 	"aksdoctor/checks/route"
@@ -28,6 +30,8 @@ var Checks = []*checks.Check{
 	controller.AGICPodUnschedulable,
 	controller.AGICPodFailing,
 	controller.Unavailable,
+	containers.IdentityBroken,
+	containers.RoleMissing,
 	route.ProtocolClash,
 	route.PathInvalid,
 	route.ReferenceMissing,
@@ -49,6 +53,10 @@ var Checks = []*checks.Check{
 	appgw.PoolStale,
 	appgw.ForeignConfig,
 	route.ClassUnclaimed,
+	containers.BindingInvalid,
+	gateway.Invalid,
+	gateway.RouteUnattached,
+	gateway.GrantMissing,
 	route.SnippetRejected,
 	route.Unread,
 	backend.ServiceMissing,
@@ -70,6 +78,7 @@ var Checks = []*checks.Check{
 	service.Pending,
 	service.ProbeFailing,
 	service.AllowListOpen,
+	gateway.Rejected,
 	cluster.LifecycleRetired,
 }
 

@@ -20,7 +20,8 @@ var probed = Gateways.Where(func(p *checks.Pass, i *agic.Instance) bool { return
 // BackendUnhealthy checks that the gateway's probes pass.
 var BackendUnhealthy = checks.New(checks.Doc{
 	ID: "gateway-backend-unhealthy", Hop: checks.Pods, Title: "The gateway's probes pass",
-	Reads: "The gateway's backend health, which takes Azure 5 to 60 seconds and a right that Reader lacks.",
+	Reads: "The gateway's backend health, which takes Azure 5 to 60 seconds and a right that Reader lacks. " +
+		"For Application Gateway for Containers, the ALB controller's, if you may reach its pods.",
 	Means: "The gateway's probe fails for pods that Kubernetes calls ready. If it fails for all of a Service's pods, the gateway answers 502.",
 	Fix:   "Advice, with the annotation.",
 }, checks.ForEach(traffic.AtBackendProbe, probed, func(p *checks.Pass, instance *agic.Instance) {
@@ -44,7 +45,7 @@ var BackendUnhealthy = checks.New(checks.Doc{
 			p.Report(f)
 		}
 	}
-}))
+}), checks.ForEach(traffic.AtBackendProbe, probedByContainers, containersHealth))
 
 // failing picks the servers that fail although their pods are ready, and counts those that pass with them.
 // settled says that one of the failing pods has had time to pass.

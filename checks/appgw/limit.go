@@ -48,7 +48,7 @@ var Limit = checks.New(checks.Doc{
 		}
 		p.Report(f)
 	}
-}))
+}), checks.ForEach(traffic.AtSync, containersDoors, containersLimits))
 
 const (
 	legacyLimit  = 40

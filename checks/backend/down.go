@@ -22,7 +22,7 @@ import (
 func WhyDown(p *checks.Pass, service *snapshot.Service, f checks.Finding) checks.Finding {
 	pods := p.PodsOf(service.Key)
 	selected := lists.Where(p.Workloads.Get(service.Namespace).Value, func(w snapshot.Workload) bool { return service.Selects(w.Labels) })
-	isSettled := func(pod *snapshot.Pod) bool { return !p.Recent(pod.Moved, 2*time.Minute) || hasFailed(pod) }
+
 	switch {
 	case len(service.Selector) == 0:
 		f.Advice = "It has no selector. Give it one, or an EndpointSlice that lists its addresses."
@@ -32,24 +32,33 @@ func WhyDown(p *checks.Pass, service *snapshot.Service, f checks.Finding) checks
 		return f
 	case len(pods.Value) == 0:
 		return whyNoPods(p, service, selected, f)
-	case !slices.ContainsFunc(pods.Value, isSettled):
-		return f.AsPending("The pods of Service " + service.Key.String() + " are starting")
 	}
+	f = WhyNotReady(p, service.Namespace, pods.Value, f)
+	for _, workload := range selected {
+		f.Evidence = append(f.Evidence, lastRollout(p, workload))
+	}
+	return f
+}
 
+// WhyNotReady adds to a finding why each of some pods is not ready.
+func WhyNotReady(p *checks.Pass, namespace string, pods []*snapshot.Pod, f checks.Finding) checks.Finding {
+	isSettled := func(pod *snapshot.Pod) bool { return !p.Recent(pod.Moved, 2*time.Minute) || hasFailed(pod) }
+	if len(pods) == 0 {
+		return f
+	} else if !slices.ContainsFunc(pods, isSettled) {
+		return f.AsPending("The pods of " + f.Resource + " are starting")
+	}
 	var first diagnosis
-	for d, own := range lists.Group(pods.Value, func(pod *snapshot.Pod) diagnosis { return diagnose(p, service.Namespace, pod) }) {
+	for d, own := range lists.Group(pods, func(pod *snapshot.Pod) diagnosis { return diagnose(p, namespace, pod) }) {
 		f.Evidence = append(f.Evidence, "pod "+text.List(text.Names(own, func(pod *snapshot.Pod) string { return pod.Name }), 2)+": "+d.evidence)
 		if first.headline == "" {
-			first, f.Snippet = d, kube.Pods.Named(service.Namespace, own[0].Name).Kubectl(p.Context, "describe")
+			first, f.Snippet = d, kube.Pods.Named(namespace, own[0].Name).Kubectl(p.Context, "describe")
 			if d.container != "" {
-				f.Snippet = text.Kubectl(p.Context, "logs", own[0].Name, "-n", service.Namespace, "-c", d.container, "--previous")
+				f.Snippet = text.Kubectl(p.Context, "logs", own[0].Name, "-n", namespace, "-c", d.container, "--previous")
 			}
 		}
 	}
 	f.Summary, f.Advice, f.Evidence = strings.TrimSuffix(f.Summary+": "+first.headline, ": "), first.advice, text.Capped(f.Evidence)
-	for _, workload := range selected {
-		f.Evidence = append(f.Evidence, lastRollout(p, workload))
-	}
 	return f
 }
 

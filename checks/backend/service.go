@@ -17,7 +17,7 @@ import (
 
 // usesRead is the backends whose Service is known to exist or not.
 var usesRead = checks.Uses.Where(func(p *checks.Pass, use *traffic.Use) bool {
-	return use.Fault == traffic.NotAService || !p.Unknown(p.Service(use.Service).Why())
+	return use.Fault == traffic.NotAService || use.Fault != traffic.NotGranted && !p.Unknown(p.Service(use.Service).Why())
 })
 
 func findingAbout(use *traffic.Use) checks.Finding {

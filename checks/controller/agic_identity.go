@@ -72,7 +72,7 @@ func workloadIdentityFault(p *checks.Pass, instance *agic.Instance, works bool) 
 	}
 	switch identity := instance.Identity(p.Snapshot); {
 	case identity.OK():
-		return federationFault(p, identity.Value, cluster.OIDC.Issuer, "system:serviceaccount:"+c.Namespace+":"+c.ServiceAccount)
+		return FederationFault(p, "AGIC", identity.Value, cluster.OIDC.Issuer, "system:serviceaccount:"+c.Namespace+":"+c.ServiceAccount)
 	case identity.Absent() && !works:
 		p.Unknown(noSuchIdentity(instance))
 	default:
@@ -81,12 +81,13 @@ func workloadIdentityFault(p *checks.Pass, instance *agic.Instance, works bool) 
 	return checks.Finding{}
 }
 
-func federationFault(p *checks.Pass, identity arm.Identity, issuer, subject string) checks.Finding {
+// FederationFault says why an identity does not trust a controller's service account. It has no summary if it does.
+func FederationFault(p *checks.Pass, who string, identity arm.Identity, issuer, subject string) checks.Finding {
 	federations, ok := checks.Have(p, p.Federations.At(identity.ID))
 	if !ok {
 		return checks.Finding{}
 	}
-	evidence := []string{fmt.Sprintf("AGIC presents subject %s from issuer %s", subject, issuer)}
+	evidence := []string{fmt.Sprintf("%s presents subject %s from issuer %s", who, subject, issuer)}
 	for _, trust := range federations {
 		switch {
 		case trust.Subject != subject:
@@ -99,8 +100,8 @@ func federationFault(p *checks.Pass, identity arm.Identity, issuer, subject stri
 			return checks.Finding{}
 		}
 	}
-	return checks.Finding{Summary: "Identity " + identity.ID.Name() + " does not trust AGIC's service account", Evidence: text.Capped(evidence),
+	return checks.Finding{Summary: "Identity " + identity.ID.Name() + " does not trust " + who + "'s service account", Evidence: text.Capped(evidence),
 		Advice: "Add a federated credential for " + subject + ".",
-		Snippet: text.Command("az", "identity", "federated-credential", "create", "--name", "agic-"+p.Cluster.Value.Name, "--identity-name", identity.ID.Name(),
+		Snippet: text.Command("az", "identity", "federated-credential", "create", "--name", text.If(who == "AGIC", "agic-", "alb-")+p.Cluster.Value.Name, "--identity-name", identity.ID.Name(),
 			"--resource-group", identity.ID.Group(), "--subscription", identity.ID.Subscription(), "--issuer", issuer, "--subject", subject, "--audiences", audience)}
 }

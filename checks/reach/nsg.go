@@ -26,6 +26,7 @@ var NSGBlocks = checks.New(checks.Doc{
 },
 	checks.ForEach(traffic.AtSync, placedGateways, managementFlows),
 	checks.ForEach(traffic.AtInboundFilter, placedGateways, listenerFlows),
+	checks.ForEach(traffic.AtInboundFilter, placedContainers, containersFlows),
 	checks.ForEach(traffic.AtNetwork, ways, backendFlows),
 	checks.ForEach(traffic.AtInboundFilter, withAddress, serviceFlows))
 

@@ -73,8 +73,8 @@ func wayOf(p *checks.Pass, door *traffic.Door) *way {
 
 // source is where a door's requests to pods come from.
 func source(p *checks.Pass, door *traffic.Door) (network.Place, bool) {
-	if door.Kind == traffic.AppGateway {
-		if p.Unknown(door.Unknown) || door.Live == nil {
+	if door.Kind != traffic.Proxy {
+		if p.Unknown(door.Unknown) || door.Kind == traffic.AppGateway && door.Live == nil {
 			return network.Place{}, false
 		}
 		subnet, ok := checks.Have(p, p.Subnet(door.Subnet))
@@ -139,7 +139,7 @@ func targetsOf(stops []stop) []target {
 
 // sender names where the requests come from.
 func (w *way) sender() string {
-	return text.If(w.door.Kind == traffic.AppGateway, "the gateway", "the proxies of "+w.door.Name)
+	return text.If(w.door.Kind != traffic.Proxy, "the gateway", "the proxies of "+w.door.Name)
 }
 
 // tellApart keeps one proxy's findings from another's. A gateway is in a finding's ID already.

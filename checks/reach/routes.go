@@ -29,6 +29,7 @@ var RouteInvalid = checks.New(checks.Doc{
 	Fix: "Advice.",
 },
 	checks.ForEach(traffic.AtInboundFilter, placedGateways, gatewayDetour),
+	checks.ForEach(traffic.AtInboundFilter, placedContainers, containersDetour),
 	checks.ForEach(traffic.AtNetwork, ways, droppedRoutes),
 	checks.ForEach(traffic.AtInboundFilter, publicServices, func(p *checks.Pass, service *snapshot.Service) {
 		for _, subnet := range p.NodeSubnets() {

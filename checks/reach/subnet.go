@@ -30,8 +30,9 @@ var withSubnetToJudge = appgw.Instances.Where(func(p *checks.Pass, i *agic.Insta
 var SubnetInvalid = checks.New(checks.Doc{
 	ID: "network-subnet-invalid", Hop: checks.Network, Title: "The gateway's subnet suits it",
 	Reads: "The gateway's subnet, or the one that AGIC is to create it in, beside the cluster's ranges and network mode.",
-	Means: "The subnet overlaps another range, is too small, holds nodes or is delegated elsewhere. Azure CNI Overlay also needs AGIC 1.9.1, and a delegated subnet of /24 or smaller in the cluster's network.",
-	Fix:   "Advice.",
+	Means: "The subnet overlaps another range, is too small, holds nodes or is delegated elsewhere. Azure CNI Overlay also needs AGIC 1.9.1, and a delegated subnet of /24 or smaller in the cluster's network. " +
+		"Application Gateway for Containers needs a delegated /24 there, and does not work with kubenet.",
+	Fix: "Advice.",
 }, checks.ForEach(traffic.AtNetwork, withSubnetToJudge, func(p *checks.Pass, instance *agic.Instance) {
 	cluster, ok := checks.Have(p, p.Cluster)
 	if !ok {
@@ -46,7 +47,7 @@ var SubnetInvalid = checks.New(checks.Doc{
 	} else if subnet, ok := checks.Have(p, p.Subnet(instance.SubnetID())); ok {
 		subnetFaults(p, instance, subnet, cluster)
 	}
-}))
+}), checks.ForEach(traffic.AtNetwork, placedContainers, containersSubnet))
 
 // newSubnetFault says why AGIC cannot create its gateway where it was told to.
 func newSubnetFault(p *checks.Pass, instance *agic.Instance, cluster *arm.Cluster) checks.Finding {

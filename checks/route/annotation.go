@@ -1,12 +1,14 @@
 package route
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 
 	"aksdoctor/checks"
 	"aksdoctor/checks/appgw"
 	"aksdoctor/fixes"
+	"aksdoctor/internal/kube"
 	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -17,7 +19,7 @@ import (
 // AnnotationInvalid checks that the routes' annotations are well formed.
 var AnnotationInvalid = checks.New(checks.Doc{
 	ID: "ingress-annotation-invalid", Hop: checks.Ingress, Title: "The routes' annotations are well formed",
-	Reads: "The annotations of AGIC and of ingress-nginx, on the Ingresses that each serves.",
+	Reads: "The annotations of AGIC and of ingress-nginx, on the Ingresses that each serves; and those that one of Istio's Gateways has for its Service.",
 	Means: "A key is misspelt or a value is bad. A controller ignores most of these silently, and AGIC passes a few on for Azure to refuse.",
 	Fix:   "Advice, with the right key or form.",
 }, checks.ForEach(traffic.AtRule, checks.RoutingDoors, mistakes), checks.ForEach(traffic.AtListener, agicIngresses, redirects))
@@ -27,15 +29,19 @@ func mistakes(p *checks.Pass, door *traffic.Door) {
 	instance := agic.InstanceOf(door)
 	for _, mistake := range door.Mistakes {
 		ingress := ingressOf(p, mistake.Source)
+		hosts := ingress.Hosts()
+		if mistake.Source == door.Source {
+			hosts = door.Hosts()
+		}
 		what := fmt.Sprintf("%s: %q on %s", path.Base(mistake.Key), mistake.Value, mistake.Source)
 		f := checks.Finding{
 			Subject:  checks.OnSource(mistake.Source),
 			Detail:   mistake.Key + mistake.Problem,
 			Severity: checks.Warning,
-			Hosts:    ingress.Hosts(),
+			Hosts:    hosts,
 			Summary:  door.Controller + " ignores " + what,
 			Evidence: []string{mistake.Key + " " + mistake.Problem},
-			Advice:   "Correct the annotation, or remove it.",
+			Advice:   cmp.Or(mistake.Advice, "Correct the annotation, or remove it."),
 		}
 		if mistake.RightKey != "" {
 			f.Advice = "Did you mean " + mistake.RightKey + "?"
@@ -57,7 +63,11 @@ var ingressesByKey = checks.Once(func(p *checks.Pass) map[snapshot.Key]*snapshot
 	return byKey
 })
 
+// ingressOf is the Ingress that a source is, or an empty one for a source of another kind.
 func ingressOf(p *checks.Pass, source traffic.Source) *snapshot.Ingress {
+	if source.Kind != kube.Ingresses {
+		return &snapshot.Ingress{}
+	}
 	return ingressesByKey(p)[source.Key]
 }
 

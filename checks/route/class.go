@@ -8,6 +8,7 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/checks/appgw"
+	"aksdoctor/checks/gateway"
 	"aksdoctor/fixes"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/kube"
@@ -21,7 +22,7 @@ import (
 // ClassUnclaimed checks that every Ingress has a controller.
 var ClassUnclaimed = checks.New(checks.Doc{
 	ID: "ingress-class-unclaimed", Hop: checks.Ingress, Title: "Every Ingress has a controller",
-	Reads: "Each Ingress's class, the IngressClasses, and each AGIC's class and watched namespaces.",
+	Reads: "The class of each Ingress and Gateway, the cluster's classes, and each AGIC's class and watched namespaces.",
 	Means: "No controller claims an Ingress, and nothing says so. AGIC's annotation is spelt with a slash and its class with a dash, and the two are often swapped.",
 	Fix:   "Patches the class (disruptive: the Ingress goes live).",
 }, checks.ForEach(traffic.AtListener, checks.Ingresses, func(p *checks.Pass, ingress *snapshot.Ingress) {
@@ -55,7 +56,7 @@ var ClassUnclaimed = checks.New(checks.Doc{
 		f = f.AsPending("No controller has claimed the new Ingress " + ingress.Key.String() + " yet")
 	}
 	p.Report(f)
-}))
+}), checks.ForEach(traffic.AtListener, gateway.Gateways, gateway.Unclaimed))
 
 func classOf(ingress *snapshot.Ingress) string {
 	switch annotation := ingress.Annotations[snapshot.ClassAnnotation]; {

@@ -45,6 +45,12 @@ func judgeCertificates(p *checks.Pass, door *traffic.Door) {
 		if certificate.Spare {
 			f.Severity, f.Evidence = checks.Info, append(f.Evidence, "another certificate serves these hosts")
 		}
+		if certificate.Port != 0 {
+			f.Door, f.Ports = door, []int32{certificate.Port}
+		}
+		if secret := p.Secrets.Get(certificate.Secret.String()); secret.Absent() || secret.OK() && secret.Value.Malformed != "" {
+			f = checks.StopsListener(f, door)
+		}
 		if f.Summary != "" {
 			p.Report(f)
 		}
@@ -79,7 +85,10 @@ func secretFault(p *checks.Pass, presented *traffic.Certificate) checks.Finding 
 	}
 	certificate := secret.Value
 	f.Resource = kube.Secrets.Named(key.Namespace, key.Name).String() // many Ingresses can share it
-	uncovered := slices.DeleteFunc(slices.Clone(hosts), certificate.Covers)
+	uncovered := lists.Where(hosts, func(host string) bool {
+		// A listener may have a wildcard for which its certificate names only the hosts in use.
+		return !certificate.Covers(host) && !presented.OneOfSeveral && (presented.Port == 0 || !traffic.IsWildcard(host))
+	})
 	left := certificate.NotAfter.Sub(p.TakenAt)
 	f.Evidence = []string{fmt.Sprintf("it is for %s, until %s", cmp.Or(text.Brief(certificate.Names), "no DNS name"), certificate.NotAfter.Format(time.RFC3339))}
 	switch name := "The certificate in Secret " + key.String(); {
@@ -103,16 +112,17 @@ func secretAbsent(p *checks.Pass, f checks.Finding, presented *traffic.Certifica
 	key, source := presented.Secret, presented.Source
 	f.Summary = fmt.Sprintf("%s names Secret %q, which does not exist", source, key.Name)
 	if elsewhere := p.Namesakes.Get(key.Name).Value; len(elsewhere) > 0 {
-		f.Evidence = []string{"a Secret of that name is in " + text.Brief(elsewhere) + ", but an Ingress can use only its own namespace's"}
+		f.Evidence = []string{"a Secret of that name is in " + text.Brief(elsewhere) + ", but " + source.String() + " asks for the one in " + key.Namespace}
 	}
 	issued := source.Annotations["cert-manager.io/issuer"]+source.Annotations["cert-manager.io/cluster-issuer"] != ""
 	fromVault := source.Annotations[aks.VaultAnnotation] != ""
+	f.Evidence = append(f.Evidence, "there is no Secret "+key.String())
 	complaint := snapshot.LastEvent(p.IngressEvents.Get(key.Namespace).Value, source.Name, "BadConfig")
 	f.Evidence = append(f.Evidence, text.Quoted("cert-manager", string(complaint.Message)))
 	entries := ingressOf(p, source).TLS
 	own := slices.IndexFunc(entries, func(tls snapshot.TLS) bool { return tls.SecretName == key.Name })
 	switch account := source.Annotations[aks.VaultAccountAnnotation]; {
-	case issued && len(entries[own].Hosts) == 0:
+	case issued && own >= 0 && len(entries[own].Hosts) == 0:
 		f.Evidence = append(f.Evidence, fmt.Sprintf("spec.tls[%d] has a secretName and no hosts, and cert-manager skips such an entry", own))
 		f.Advice, f.Snippet = "Put hosts and secretName in one entry. A stray hyphen splits them into two.", "tls:\n  - hosts: [HOST]\n    secretName: "+key.Name+"\n"
 	case (issued || fromVault) && p.Recent(source.Changed, 15*time.Minute):

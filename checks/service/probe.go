@@ -16,6 +16,7 @@ import (
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic"
 	"aksdoctor/internal/traffic/balancer"
+	"aksdoctor/internal/traffic/gatewayapi"
 )
 
 // ProbeFailing checks that the load balancer's probes can pass.
@@ -87,10 +88,21 @@ func unservedPath(p *checks.Pass, door *traffic.Door, service *snapshot.Service)
 	}
 	cure := passingProbe(door, service, f.Ports)
 	maps.DeleteFunc(cure, func(key, value string) bool { return service.Annotations[key] == value })
+	gateway, isGenerated := lists.First(p.GatewayAPI.Gateways.Value, func(g *snapshot.Gateway) bool {
+		return &g.Meta == door.Source.Meta && service.Labels[gatewayapi.NameLabel] == g.Name
+	})
+	changed := service.Changed
+	if isGenerated { // its controller would put the Service back
+		asked := gateway.InfrastructureAnnotations()
+		maps.DeleteFunc(cure, func(key, value string) bool { return asked[key] == value })
+		changed = snapshot.Latest(changed, gateway.Changed)
+	}
 	switch {
+	case len(cure) > 0 && isGenerated:
+		f.Fix = fixes.AnnotateInfrastructure(gateway, cure).Disrupts("The load balancer then forwards traffic to the Gateway.")
 	case len(cure) > 0:
 		f.Fix = fixes.AnnotateAll(kube.Services, service.Meta, cure).Disrupts("The load balancer then forwards traffic to the Service.")
-	case p.Recent(service.Changed, 5*time.Minute):
+	case p.Recent(changed, 5*time.Minute):
 		f = f.AsPending("The load balancer has not taken the new probe of Service " + service.Key.String() + " yet")
 	default:
 		f.Advice = "The Service asks for a probe that passes, and the load balancer has not taken it. See the Service's events."
@@ -133,7 +145,7 @@ func passingProbe(door *traffic.Door, service *snapshot.Service, ports []int32) 
 			annotations[aks.ProbePath] = door.HealthPath
 		case door.HealthPath != "":
 			annotations[key(aks.PortProbePath)] = door.HealthPath
-		case service.HasPort(istioStatusPort):
+		case service.HasPort(istioStatusPort) && door.Source.Meta == nil: // a Gateway takes only a few annotations
 			annotations[key(aks.PortProbePort)], annotations[key(aks.PortProbeProtocol)] = fmt.Sprint(istioStatusPort), "http"
 			annotations[key(aks.PortProbePath)] = "/healthz/ready"
 		default:

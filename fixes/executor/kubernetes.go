@@ -3,10 +3,12 @@ package executor
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"aksdoctor/fixes"
 	"aksdoctor/internal/azure"
@@ -80,4 +82,45 @@ func (d deleteStep) rights() []right { return []right{{action: "delete", object:
 
 func (d deleteStep) send(ctx context.Context, c Clients) (azure.Operation, error) {
 	return "", deleteObject(ctx, c, d.Identified)
+}
+
+func (s createStep) rights() []right {
+	if s.Remove {
+		return []right{{action: "delete", object: s.Object}}
+	}
+	return []right{{action: "create", object: s.Object.Kind.In(s.Object.Namespace)}}
+}
+
+func (s createStep) ready(ctx context.Context, c Clients) error {
+	_, err := s.read(ctx, c)
+	return err
+}
+
+// read returns the UID of the object, if it is there as the step makes it. It refuses one that someone else made or changed.
+func (s createStep) read(ctx context.Context, c Clients) (types.UID, error) {
+	object, err := c.Kube.JSON(ctx, s.Object)
+	switch {
+	case apierrors.IsNotFound(err) && s.Remove:
+		return "", fixes.ErrAlready
+	case apierrors.IsNotFound(err):
+		return "", nil
+	case err != nil:
+		return "", err
+	case !reflect.DeepEqual(gjson.GetBytes(object, "spec").Value(), gjson.GetBytes(s.Manifest, "spec").Value()):
+		return "", fixes.MovedError{What: s.Object.String()}
+	case !s.Remove:
+		return "", fixes.ErrAlready
+	}
+	return types.UID(gjson.GetBytes(object, "metadata.uid").Str), nil
+}
+
+func (s createStep) send(ctx context.Context, c Clients) (azure.Operation, error) {
+	uid, err := s.read(ctx, c)
+	switch {
+	case err != nil:
+		return "", unsent(err)
+	case s.Remove:
+		return "", deleteObject(ctx, c, fixes.Identified{Object: s.Object, UID: uid})
+	}
+	return "", c.Kube.Create(ctx, s.Object, s.Manifest)
 }

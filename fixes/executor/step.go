@@ -39,6 +39,7 @@ type (
 		*fixes.Delete
 		alwaysReady
 	}
+	createStep struct{ *fixes.Create }
 	patchStep  struct{ *fixes.Patch }
 	updateStep struct{ *fixes.Update }
 	poolStep   struct{ *fixes.AddPool }
@@ -53,6 +54,8 @@ func senderOf(step fixes.Step) sender {
 		return restartStep{Restart: step}
 	case *fixes.Delete:
 		return deleteStep{Delete: step}
+	case *fixes.Create:
+		return createStep{step}
 	case *fixes.Patch:
 		return patchStep{step}
 	case *fixes.Update:

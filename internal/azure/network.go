@@ -3,17 +3,19 @@ package azure
 import (
 	"context"
 	"encoding/json"
+	"path"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	sdk "github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/servicenetworking/armservicenetworking"
 
 	"aksdoctor/internal/arm"
 )
 
-// A networkRead reads through one of armnetwork's clients, and returns the SDK's model, or a page of them.
+// A networkRead reads through one of the SDK's network clients, and returns the SDK's model, or a page of them.
 type networkRead func(ctx context.Context, c *Client, id arm.ID) (models []any, err error)
 
 type newClient[C any] func(subscription string, credential azcore.TokenCredential, options *sdk.ClientOptions) (C, error)
@@ -28,12 +30,19 @@ var networkGets = map[string]networkRead{
 	"routetables":           getWith(armnetwork.NewRouteTablesClient, (*armnetwork.RouteTablesClient).Get),
 	"virtualnetworks":       getWith(armnetwork.NewVirtualNetworksClient, (*armnetwork.VirtualNetworksClient).Get),
 
+	"trafficcontrollers": getWith(
+		armservicenetworking.NewTrafficControllerInterfaceClient, (*armservicenetworking.TrafficControllerInterfaceClient).Get),
 	"applicationgatewaywebapplicationfirewallpolicies": getWith(
 		armnetwork.NewWebApplicationFirewallPoliciesClient, (*armnetwork.WebApplicationFirewallPoliciesClient).Get),
 }
 
-// networkLists list a resource group, by the collection's name.
+// networkLists list what is in a resource group or below a resource, by the collection's name.
 var networkLists = map[string]networkRead{
+	"associations": listBelow(
+		armservicenetworking.NewAssociationsInterfaceClient, (*armservicenetworking.AssociationsInterfaceClient).NewListByTrafficControllerPager),
+	"frontends": listBelow(
+		armservicenetworking.NewFrontendsInterfaceClient, (*armservicenetworking.FrontendsInterfaceClient).NewListByTrafficControllerPager),
+
 	"networksecuritygroups": listWith(armnetwork.NewSecurityGroupsClient, (*armnetwork.SecurityGroupsClient).NewListPager),
 	"publicipaddresses":     listWith(armnetwork.NewPublicIPAddressesClient, (*armnetwork.PublicIPAddressesClient).NewListPager),
 	"routetables":           listWith(armnetwork.NewRouteTablesClient, (*armnetwork.RouteTablesClient).NewListPager),
@@ -52,13 +61,17 @@ func getWith[C, O, R any](connect newClient[C], get func(C, context.Context, str
 }
 
 func listWith[C, O, R any](connect newClient[C], list func(C, string, *O) *runtime.Pager[R]) networkRead {
+	return listBelow(connect, func(client C, group, _ string, options *O) *runtime.Pager[R] { return list(client, group, options) })
+}
+
+func listBelow[C, O, R any](connect newClient[C], list func(client C, group, parent string, options *O) *runtime.Pager[R]) networkRead {
 	return func(ctx context.Context, c *Client, id arm.ID) ([]any, error) {
 		client, err := connect(id.Subscription(), c.token, c.options)
 		if err != nil {
 			return nil, err
 		}
 		var pages []any
-		for pager := list(client, id.Group(), nil); pager.More() && len(pages) < mostPages; {
+		for pager := list(client, id.Group(), path.Base(path.Dir(string(id))), nil); pager.More() && len(pages) < mostPages; {
 			page, err := pager.NextPage(ctx)
 			if err != nil {
 				return pages, err

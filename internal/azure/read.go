@@ -86,7 +86,7 @@ func Get[T Readable](ctx context.Context, c *Client, id arm.ID) (*T, error) {
 
 func (c *Client) body(ctx context.Context, id arm.ID) ([]byte, error) {
 	read := networkGets[id.Kind()]
-	if read == nil || !id.Is(id.GroupID().Provider("Microsoft.Network/"+id.Kind()+"/"+id.Name())) {
+	if read == nil || !id.Valid() {
 		return c.Raw(ctx, id)
 	}
 	bodies, err := read.bodies(ctx, c, id)

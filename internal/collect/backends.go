@@ -20,7 +20,7 @@ import (
 
 // readBackends reads what the providers ask for. Nothing here grows with workloads that no route uses.
 func (r *round) readBackends() {
-	parallel(r.ingresses, r.balancers, r.controllers)
+	r.routing()
 	r.readProxyServices()
 	reads := providers.Reads(r.view())
 	parallel(
@@ -166,16 +166,21 @@ func (r *round) readPolicies(namespaces []string) {
 	}
 	store(r, &r.snap.Policies, policies, outcomes)
 	if slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(policies))...), snapshot.Policy.SelectsNamespaces) {
-		r.readNamespaceLabels(namespaces)
+		r.readNamespaceLabels()
 	}
 }
 
-func (r *round) readNamespaceLabels(namespaces []string) {
-	labels := map[string]map[string]string{}
-	err := visit(r, kubeclient.Query{Ref: kube.Namespaces.In("")}, func(n *corev1.Namespace) { labels[n.Name] = n.Labels })
-	for _, name := range namespaces {
-		put(r, &r.snap.NamespaceLabels, name, listed(labels[name], err))
-	}
+func (r *round) readNamespaceLabels() {
+	r.once("namespace labels", func() {
+		namespaces, err := list(r, kubeclient.Query{Ref: kube.Namespaces.In("")}, func(n *corev1.Namespace) *corev1.Namespace { return n })
+		r.update(func(s *snapshot.Snapshot) {
+			labels := map[string]map[string]string{}
+			for _, namespace := range namespaces {
+				labels[namespace.Name] = namespace.Labels
+			}
+			s.NamespaceLabels = listed(labels, err)
+		})
+	})
 }
 
 // fewAddresses is where one list of all pods becomes cheaper than a request for each address.

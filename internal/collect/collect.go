@@ -74,9 +74,13 @@ type round struct {
 	started  sync.Map
 	mismatch error
 	health   sync.WaitGroup
+	// groups sets these.
+	apiGroups map[string][]string
+	groupsErr error
 
 	// Each of these reads once, and makes later callers wait for that read.
 	nodes, cluster, ingresses, balancers, controllers, targets, backends, clusterNetwork func()
+	routing, controlPlanes                                                               func()
 }
 
 // Collect reads both sides. A failed read is recorded in the snapshot; it is an error only if neither side answers.
@@ -95,13 +99,15 @@ func (c *Collector) Collect(ctx context.Context, options Options) (*snapshot.Sna
 	r.nodes, r.cluster, r.ingresses = r.single("Nodes", r.readNodes), r.single("Cluster", r.readCluster), r.single("Ingresses", r.readIngresses)
 	r.balancers, r.controllers, r.targets = r.single("Balancers", r.readBalancers), r.single("Controllers", r.readControllers), r.single("Targets", r.readTargets)
 	r.backends, r.clusterNetwork = r.single("Backends", r.readBackends), r.single("ClusterNetwork", r.readClusterNetwork)
+	r.routing = r.single("Routing", func() { parallel(r.ingresses, r.balancers, r.controllers, r.readGatewayAPI) })
+	r.controlPlanes = r.single("ControlPlanes", r.readControllersOfDoors)
 	if c.Kube != nil {
 		r.snap.Context, r.snap.Server = c.Kube.Context, c.Kube.Server
 	}
 
-	kubernetes := background(func() { parallel(r.nodes, r.readNamespace, r.backends, r.readUnreadKinds, r.readLogs) })
+	kubernetes := background(func() { parallel(r.nodes, r.readNamespace, r.backends, r.controlPlanes, r.readUnreadKinds, r.readLogs) })
 	everything := background(func() {
-		parallel(func() { <-kubernetes }, r.readAppGateways, r.readEgress, r.readInternalBalancer,
+		parallel(func() { <-kubernetes }, r.readAppGateways, r.readContainers, r.readEgress, r.readInternalBalancer,
 			r.readClusterRights, r.readRoutingRights, r.readServiceEvents)
 	})
 	r.await(kubernetes, "")

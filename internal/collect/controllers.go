@@ -33,7 +33,7 @@ func (r *round) readControllers() {
 		controllers = append(controllers, c)
 		reads = append(reads,
 			func() { c.Env = outcome(r.environment(c.Namespace, container)) },
-			func() { c.AccountClientID = outcome(r.accountClientID(c)) },
+			func() { c.AccountClientID = outcome(r.accountClientID(c.Namespace, c.ServiceAccount)) },
 			func() { c.Pods = listed(r.controllerPods(c, deployment.Spec.Selector)) })
 	}
 	parallel(reads...)
@@ -83,8 +83,8 @@ func (r *round) environment(namespace string, container *corev1.Container) (map[
 	return env, nil
 }
 
-func (r *round) accountClientID(c *snapshot.Controller) (string, error) {
-	account, err := kubeclient.Get[corev1.ServiceAccount](r.ctx, r.Kube, kube.ServiceAccounts.Named(c.Namespace, c.ServiceAccount))
+func (r *round) accountClientID(namespace, name string) (string, error) {
+	account, err := kubeclient.Get[corev1.ServiceAccount](r.ctx, r.Kube, kube.ServiceAccounts.Named(namespace, name))
 	if err != nil {
 		return "", err
 	}

@@ -106,8 +106,14 @@ func (r *round) findIdentity(install *agic.Install) {
 func (r *round) readIdentity(install *agic.Install) {
 	r.findIdentity(install)
 	if identity := install.Identity(r.view()); identity.OK() && install.UsesWorkloadIdentity() {
-		fetch(r, &r.snap.Federations, identity.Value.ID.Key(), func() ([]arm.Federation, error) {
-			return azure.List[arm.Federation](r.ctx, r.Azure, identity.Value.ID+"/federatedIdentityCredentials", nil)
+		r.readFederations(identity.Value.ID)
+	}
+}
+
+func (r *round) readFederations(identity arm.ID) {
+	if identity != "" {
+		fetch(r, &r.snap.Federations, identity.Key(), func() ([]arm.Federation, error) {
+			return azure.List[arm.Federation](r.ctx, r.Azure, identity+"/federatedIdentityCredentials", nil)
 		})
 	}
 }

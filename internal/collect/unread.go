@@ -21,7 +21,7 @@ import (
 
 // unmodelled lists, by API group, the kinds that hold routes and that the traffic model does not cover.
 var unmodelled = map[string][]string{
-	"gateway.networking.k8s.io": {"HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute"},
+	"gateway.networking.k8s.io": {"TLSRoute", "TCPRoute", "UDPRoute"},
 	"traefik.io":                {"IngressRoute", "IngressRouteTCP", "IngressRouteUDP"},
 	"traefik.containo.us":       {"IngressRoute", "IngressRouteTCP", "IngressRouteUDP"},
 	"networking.istio.io":       {"VirtualService"},
@@ -35,10 +35,7 @@ var unmodelled = map[string][]string{
 
 // readUnreadKinds counts the routes of those kinds, so that no report passes them off as checked.
 func (r *round) readUnreadKinds() {
-	groups, err := map[string][]string(nil), r.NoKube
-	if r.Kube != nil {
-		groups, err = r.Kube.Groups(r.ctx)
-	}
+	groups, err := r.groups()
 	var installed []kube.Kind
 	for _, group := range slices.Sorted(maps.Keys(groups)) {
 		for _, name := range unmodelled[group] {

@@ -14,8 +14,10 @@ import (
 	"aksdoctor/checks/appgw"
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/kube"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/traffic"
 )
 
 // Change is one difference between two snapshots. Before is empty for something new, and After for something gone.
@@ -77,6 +79,7 @@ func onlyIn(one, other *Diagnosis) []*checks.Finding {
 func take(d *Diagnosis) inventory {
 	i := inventory{}
 	i.kubernetes(d.Snapshot)
+	i.gatewayAPI(d)
 	i.azure(d)
 	return i
 }
@@ -128,6 +131,23 @@ func (i inventory) kubernetes(s *snapshot.Snapshot) {
 		add := i.section("agic " + c.Key.String() + string(c.Env.State))
 		for name, value := range c.Env.Value {
 			add("AGIC "+c.Key.String()+" "+name, value)
+		}
+	}
+}
+
+func (i inventory) gatewayAPI(d *Diagnosis) {
+	if d.GatewayAPI.Why() != "" {
+		return
+	}
+	add := i.section("gateway API")
+	for _, gateway := range d.GatewayAPI.Gateways.Value {
+		add("Gateway "+gateway.Key.String(), "class", string(gateway.Spec.GatewayClassName), "at", cmp.Or(strings.Join(gateway.Addresses, ","), "no address"))
+	}
+	for _, entry := range d.All.Model.Entries() {
+		if route := entry.Route; route.Source.Kind.Group == kube.HTTPRoutes.Group {
+			backends := text.Names(route.Backends, func(b *traffic.Backend) string { return fmt.Sprintf("%s:%s (%d)", b.Service, b.Port, b.Weight) })
+			name := strings.Join(append([]string{route.Source.String(), entry.URL()}, route.Conditions()...), " ")
+			add(name+" on "+entry.Door.Name, cmp.Or(strings.Join(backends, ", "), "no backend"))
 		}
 	}
 }

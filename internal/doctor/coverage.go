@@ -59,6 +59,7 @@ func (d *Diagnosis) unread() []string {
 		text.If(d.Ingresses.OK(), "", "Ingresses"),
 		text.If(d.LoadBalancers.OK(), "", "LoadBalancer Services"),
 		text.If(d.Partial == "" || d.Intent.Namespace != "", "", "other namespaces"),
+		text.If(d.GatewayAPI.Why() == "", "", "the Gateway API"),
 		text.If(d.UnreadKinds.OK(), "", "other kinds of route"),
 	}
 	for _, door := range d.All.Model.Doors {

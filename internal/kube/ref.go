@@ -42,6 +42,21 @@ var (
 	OverlayConfigs    = Kind{"acn.azure.com", "v1alpha1", "overlayextensionconfigs", "OverlayExtensionConfig"}
 )
 
+const gatewayAPI, alb = "gateway.networking.k8s.io", "alb.networking.azure.io"
+
+// The kinds of the Gateway API and of Application Gateway for Containers. Some of the latter have no plural.
+var (
+	GatewayClasses      = Kind{gatewayAPI, "v1", "gatewayclasses", "GatewayClass"}
+	Gateways            = Kind{gatewayAPI, "v1", "gateways", "Gateway"}
+	ListenerSets        = Kind{gatewayAPI, "v1", "listenersets", "ListenerSet"}
+	HTTPRoutes          = Kind{gatewayAPI, "v1", "httproutes", "HTTPRoute"}
+	GRPCRoutes          = Kind{gatewayAPI, "v1", "grpcroutes", "GRPCRoute"}
+	ReferenceGrants     = Kind{gatewayAPI, "v1beta1", "referencegrants", "ReferenceGrant"}
+	ALBs                = Kind{alb, "v1", "applicationloadbalancer", "ApplicationLoadBalancer"}
+	ALBFirewalls        = Kind{alb, "v1", "webapplicationfirewallpolicy", "WebApplicationFirewallPolicy"}
+	HealthCheckPolicies = Kind{alb, "v1", "healthcheckpolicy", "HealthCheckPolicy"}
+)
+
 // In refers to all objects of the kind in a namespace, or in the cluster if that is "".
 func (k Kind) In(namespace string) Ref { return Ref{Kind: k, Namespace: namespace} }
 
@@ -69,6 +84,9 @@ func (r Ref) Right(verb string) string {
 // Kubectl is a kubectl command for r in a context.
 func (r Ref) Kubectl(context, verb string, more ...string) string {
 	words := []string{verb, strings.ToLower(r.Kind.Name), r.Name}
+	if r.Kind == Gateways { // Istio has a kind of that name too
+		words[1] += "." + r.Kind.Group
+	}
 	if r.Namespace != "" {
 		words = append(words, "-n", r.Namespace)
 	}

@@ -145,6 +145,17 @@ func (c *Client) NamespacesWith(ctx context.Context, kind kube.Kind, name string
 	return text.Set(namespaces), c.explain(err, "list", kind.In(""))
 }
 
+// Proxy sends a GET to a pod's port through the API server. The pod's name is given as name:port.
+func (c *Client) Proxy(ctx context.Context, pod kube.Ref, path string, query map[string]string) ([]byte, error) {
+	request := c.request(http.MethodGet, pod).SubResource("proxy").Suffix(path).MaxRetries(0)
+	for name, value := range query {
+		request.Param(name, value)
+	}
+	body, err := request.Do(ctx).Raw()
+	pod.Kind.Plural += "/proxy"
+	return body, c.explain(err, "get", pod)
+}
+
 const logLimit = 16 << 20
 
 // Log returns the last lines of a container's log, or of its previous run.

@@ -20,6 +20,13 @@ func (c *Client) Patch(ctx context.Context, ref kube.Ref, patch []byte) error {
 	return c.explain(err, "patch", ref)
 }
 
+// Create makes an object from its JSON. It never replaces one.
+func (c *Client) Create(ctx context.Context, ref kube.Ref, object []byte) error {
+	err := c.request(http.MethodPost, ref.Kind.In(ref.Namespace)).SetHeader("Content-Type", runtime.ContentTypeJSON).
+		Param("fieldManager", "aksdoctor").Body(object).Do(ctx).Error()
+	return c.explain(err, "create", ref)
+}
+
 // Delete removes the object that has this UID, and never a successor of the same name.
 func (c *Client) Delete(ctx context.Context, ref kube.Ref, uid types.UID) error {
 	options, err := json.Marshal(metav1.NewPreconditionDeleteOptions(string(uid)))

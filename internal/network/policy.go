@@ -90,7 +90,7 @@ func (n *Network) throughPolicies(flow Flow, outbound bool) []Step {
 	case len(step.Policies) == 0:
 		return nil
 	case admitted == unseen:
-		step.Unknown = cmp.Or(peer.Pod.Why(), n.s.NamespaceLabels.Get(peer.Namespace).Why())
+		step.Unknown = cmp.Or(peer.Pod.Why(), n.s.LabelsOf(peer.Namespace).Why())
 	default:
 		step.Access = map[overlap]Access{none: Blocked, some: Partly, all: Allowed}[admitted]
 	}
@@ -145,7 +145,7 @@ func (n *Network) namespaceOverlap(selector *metav1.LabelSelector, own, other st
 	if selector == nil {
 		return when(own == other, all)
 	}
-	read, selects := n.s.NamespaceLabels.Get(other), selectorOf(selector)
+	read, selects := n.s.LabelsOf(other), selectorOf(selector)
 	requirements, _ := selects.Requirements()
 	if !read.OK() && slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != corev1.LabelMetadataName }) {
 		return unseen

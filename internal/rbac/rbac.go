@@ -24,6 +24,7 @@ var (
 	DNSContributor        = Role{"DNS Zone Contributor", "befefa01-2a29-4197-83a8-272ff33ce314"}
 	PrivateDNSContributor = Role{"Private DNS Zone Contributor", "b12aa53e-6015-4669-85d0-8515ebb3ae7f"}
 	SecretsUser           = Role{"Key Vault Secrets User", "4633458b-17de-408a-b874-0445c86b69e6"}
+	ContainersManager     = Role{"AppGw for Containers Configuration Manager", "fbc52c3f-28ad-4303-a892-8a056630b8f1"}
 )
 
 // Contributor is the role that AKS gives its identities on the node group.
@@ -37,6 +38,7 @@ const (
 	ReadPublicIP   = "Microsoft.Network/publicIPAddresses/read"
 	AssignIdentity = "Microsoft.ManagedIdentity/userAssignedIdentities/assign/action"
 	GetSecret      = "Microsoft.KeyVault/vaults/secrets/getSecret/action"
+	WriteRouting   = "Microsoft.ServiceNetworking/trafficControllers/serviceRoutingConfigurations/write"
 )
 
 // Need is an action that an identity must be allowed at a scope.
@@ -166,7 +168,7 @@ func Permits(blocks []arm.Permission, action string) bool {
 
 func covers(block arm.Permission, action string) bool {
 	allowed, excepted := block.Actions, block.NotActions
-	if action == GetSecret { // the one data action that is asked about; Owner's * does not reach it
+	if action == GetSecret || action == WriteRouting { // these are data actions, which Owner's * does not reach
 		allowed, excepted = block.DataActions, block.NotDataActions
 	}
 	matches := func(pattern string) bool { return Matches(pattern, action) }

@@ -20,6 +20,7 @@ const NotKept = "(not kept)"
 var keptPrefixes = []string{
 	"service.beta.kubernetes.io/", "kubernetes.io/ingress.class", "ingressclass.kubernetes.io/", "kubernetes.azure.com/tls-cert",
 	"cert-manager.io/", "meta.helm.sh/", "argocd.argoproj.io/tracking-id", "azure.workload.identity/client-id", "aksdoctor/",
+	"alb.networking.azure.io/",
 }
 
 var keptNginxNames = []string{
@@ -46,17 +47,26 @@ func TrimAnnotations(all map[string]string) map[string]string {
 	}
 	trimmed := make(map[string]string, len(all))
 	for key, value := range all {
-		trimmed[key] = NotKept
-		if keepsValue(key) {
-			trimmed[key] = text.Redact(value)
-		}
+		trimmed[key] = trimAnnotation(key, value)
 	}
-	// A canary can be picked by a header that is a credential.
 	const header, value = NginxPrefix + "canary-by-header", NginxPrefix + "canary-by-header-value"
-	if pair := all[header] + "=" + all[value]; all[value] != "" && text.Redact(pair) != pair {
-		trimmed[value] = NotKept
+	if all[value] != "" {
+		trimmed[value] = valueUnlessSecret(all[header], trimmed[value])
 	}
 	return trimmed
+}
+
+func trimAnnotation(key, value string) string {
+	if keepsValue(key) {
+		return text.Redact(value)
+	}
+	return NotKept
+}
+
+// valueUnlessSecret drops the value of a header or parameter that a route matches on, where that is a credential.
+func valueUnlessSecret(name, value string) string {
+	pair := name + "=" + value
+	return text.If(text.Redact(pair) == pair, value, NotKept)
 }
 
 // NginxSettings is the part of ingress-nginx's ConfigMap that decides what it serves.

@@ -53,21 +53,24 @@ type Kube struct {
 	Rewrites       Read[[]Key]             `json:"rewrites,omitzero"`
 	OverlayConfigs Read[[]OverlayConfig]   `json:"overlayConfigs,omitzero"`
 
+	GatewayAPI    GatewayAPI            `json:"gatewayAPI,omitzero"`
+	Containers    Containers            `json:"containers,omitzero"`
+	ControlPlanes Read[[]*ControlPlane] `json:"controlPlanes,omitzero"`
 	// NodeClassSubnets are the subnets that auto-provisioned nodes are told to use.
 	NodeClassSubnets Read[[]arm.ID] `json:"nodeClassSubnets,omitzero"`
 
-	Services        Table[map[string]*Service]   `json:"services,omitzero"`
-	Endpoints       Table[map[string]*Endpoints] `json:"endpoints,omitzero"`
-	Slices          Table[map[string]*Endpoints] `json:"endpointSlices,omitzero"`
-	Pods            Table[map[string][]*Pod]     `json:"pods,omitzero"` // within a namespace, by Service
-	Policies        Table[[]Policy]              `json:"policies,omitzero"`
-	Workloads       Table[[]Workload]            `json:"workloads,omitzero"`
-	Events          Table[[]Event]               `json:"serviceEvents,omitzero"`
-	PodEvents       Table[[]Event]               `json:"podEvents,omitzero"`
-	IngressEvents   Table[[]Event]               `json:"ingressEvents,omitzero"`
-	NamespaceLabels Table[map[string]string]     `json:"namespaceLabels,omitzero"`
-	NginxSettings   Table[*NginxSettings]        `json:"nginxSettings,omitzero"`
-	Secrets         Table[*Certificate]          `json:"certificates,omitzero"`
+	Services        Table[map[string]*Service]         `json:"services,omitzero"`
+	Endpoints       Table[map[string]*Endpoints]       `json:"endpoints,omitzero"`
+	Slices          Table[map[string]*Endpoints]       `json:"endpointSlices,omitzero"`
+	Pods            Table[map[string][]*Pod]           `json:"pods,omitzero"` // within a namespace, by Service
+	Policies        Table[[]Policy]                    `json:"policies,omitzero"`
+	Workloads       Table[[]Workload]                  `json:"workloads,omitzero"`
+	Events          Table[[]Event]                     `json:"serviceEvents,omitzero"`
+	PodEvents       Table[[]Event]                     `json:"podEvents,omitzero"`
+	IngressEvents   Table[[]Event]                     `json:"ingressEvents,omitzero"`
+	NamespaceLabels Read[map[string]map[string]string] `json:"namespaceLabels,omitzero"`
+	NginxSettings   Table[*NginxSettings]              `json:"nginxSettings,omitzero"`
+	Secrets         Table[*Certificate]                `json:"certificates,omitzero"`
 	// Namesakes lists, for the name of a missing Secret, the namespaces that have one.
 	Namesakes Table[[]string] `json:"namesakes,omitzero"`
 	// PodsAt names, by address, the pod that has a stray address of a gateway's pool.
@@ -89,6 +92,11 @@ type Azure struct {
 	Deployments Table[*arm.Deployment]    `json:"deployments,omitzero"`
 	Activity    Table[[]arm.Activity]     `json:"activity,omitzero"`
 	WAFPolicies Table[*arm.WAFPolicy]     `json:"wafPolicies,omitzero"`
+
+	// These are by the ID of an Application Gateway for Containers.
+	TrafficControllers Table[*arm.TrafficController]  `json:"trafficControllers,omitzero"`
+	Frontends          Table[[]arm.TrafficController] `json:"frontends,omitzero"`
+	Associations       Table[[]arm.TrafficController] `json:"associations,omitzero"`
 
 	VNets          Table[*arm.VNet]           `json:"virtualNetworks,omitzero"`
 	SecurityGroups Table[*arm.SecurityGroup]  `json:"securityGroups,omitzero"`
@@ -183,4 +191,9 @@ func (a *Azure) Subnet(id arm.ID) Read[*arm.Subnet] {
 		}
 	}
 	return Missing[*arm.Subnet]()
+}
+
+// LabelsOf looks a namespace's labels up.
+func (k *Kube) LabelsOf(namespace string) Read[map[string]string] {
+	return member(k.NamespaceLabels, namespace)
 }

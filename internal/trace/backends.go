@@ -11,7 +11,7 @@ import (
 // behindRoute adds what lies behind the route that takes a request.
 func (t *tracer) behindRoute(route *traffic.Route) {
 	if route.Pool == nil {
-		t.toBackends(route, t.door.Kind == traffic.Proxy)
+		t.toBackends(route, t.door.Kind != traffic.Balancer)
 		return
 	}
 	if len(route.Backends) > 0 {
@@ -77,6 +77,8 @@ func (t *tracer) toBackends(route *traffic.Route, withNetwork bool) {
 			t.hop("Service", Unknown, "the backend is not a Service, so it is not traced", traffic.AtService)
 		case backend.Fault == traffic.NoService:
 			t.hop("Service", Broken, name+" does not exist", traffic.AtService)
+		case backend.Fault == traffic.NotGranted:
+			t.hop("Service", Broken, "no ReferenceGrant permits the use of "+name, traffic.AtService)
 		case backend.Fault == traffic.NoPort:
 			t.hop("Service", Broken, name+" has no port "+backend.Port, traffic.AtService)
 		case service.Unknown():
@@ -86,6 +88,9 @@ func (t *tracer) toBackends(route *traffic.Route, withNetwork bool) {
 		default:
 			if withNetwork {
 				t.network()
+			}
+			if probe := t.door.Probes[backend.Service]; probe != "" && !t.faulted("Probe", traffic.AtBackendProbe) {
+				t.hop("Probe", OK, probe+text.If(t.Containers.Health.OK(), "", "; its verdict was not read"))
 			}
 			t.judged("Service", traffic.AtService, fmt.Sprintf("%s, port %s to pod port %d", backend.Service, backend.Port, backend.PodPort))
 			t.pods(backend)

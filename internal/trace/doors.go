@@ -45,7 +45,7 @@ func (t *tracer) entrances(request traffic.Request, dialled, via string) ([]entr
 		func(door *traffic.Door) bool {
 			return names(&door.Wanted, host) || names(&door.Ignored, host) || hasHandMade(door, host)
 		},
-		func(door *traffic.Door) bool { return !isTakenElsewhere && names(door.Serving(), host) },
+		func(door *traffic.Door) bool { return !isTakenElsewhere && listensFor(door, host) },
 		func(door *traffic.Door) bool {
 			return !isTakenElsewhere && door.Kind != traffic.Balancer && takesAnyHost(door, request)
 		},
@@ -103,7 +103,11 @@ func isCalled(door *traffic.Door, name string) bool {
 }
 
 func names(routing *traffic.Routing, host string) bool {
-	return slices.ContainsFunc(routing.For(host), func(l *traffic.Listener) bool { return len(l.Hosts) > 0 })
+	return slices.ContainsFunc(routing.For(host), func(l *traffic.Listener) bool { return len(l.Hosts) > 0 && len(l.Routes) > 0 })
+}
+
+func listensFor(door *traffic.Door, host string) bool {
+	return slices.ContainsFunc(door.Serving().For(host), func(l *traffic.Listener) bool { return len(l.Hosts) > 0 })
 }
 
 func hasHandMade(door *traffic.Door, host string) bool {
@@ -147,7 +151,7 @@ func entranceOf(door *traffic.Door, request traffic.Request, address string) ent
 func (t *tracer) nowhere(request traffic.Request) {
 	t.request = request
 	named, anyHost := traffic.UnreadFor(&t.Kube, request.Host)
-	unread := cmp.Or(t.Ingresses.Why(), t.Partial, t.Controllers.Why(), t.LoadBalancers.Why())
+	unread := cmp.Or(t.Ingresses.Why(), t.Partial, t.Controllers.Why(), t.LoadBalancers.Why(), t.GatewayAPI.Why())
 	switch match := t.All.Model.Unclaimed.Ignored.Resolve(request); {
 	case len(named) > 0:
 		t.hop("Frontend", Unknown, text.Brief(named)+" names this host, and that kind is not modelled")

@@ -40,10 +40,12 @@ func (t *tracer) throughFrontend() bool {
 		t.hop("Frontend", Unknown, door.Unknown)
 		return false
 	case door.Down != "":
-		t.hop("Frontend", Broken, door.Down, traffic.AtFrontend)
+		t.hop("Frontend", Broken, door.Down, traffic.AtFrontend, traffic.AtSync)
 		return false
 	case door.Kind == traffic.AppGateway:
 		t.hop("Frontend", OK, fmt.Sprintf("gateway %s, %s address %s", door.Name, text.If(frontend.Private, "private", "public"), frontend.Address))
+	case door.Kind == traffic.Containers:
+		t.judged("Frontend", traffic.AtFrontend, string(door.Kind)+", at "+frontend.Address)
 	case service == nil:
 		t.hop("Frontend", Unknown, cmp.Or(t.LoadBalancers.Why(), t.Partial, "no load balancer of this cluster stands before "+door.Name))
 	case frontend.Address == "":
@@ -61,26 +63,25 @@ func (t *tracer) throughDoor() {
 		t.hop("Listener", Broken, fmt.Sprintf("the Service has no port %d; it has %s", port, text.List(ports, 8)))
 		return
 	}
-	if service != nil || door.Kind == traffic.AppGateway {
+	if service != nil || door.Kind != traffic.Proxy {
 		t.judged("NSG", traffic.AtInboundFilter, fmt.Sprintf("clients may reach port %d", port))
 	}
 	if service != nil {
 		t.judged("Probe", traffic.AtBalancerProbe, "no known fault in the load balancer's probe")
 	}
-	switch door.Kind {
-	case traffic.Proxy:
+	if door.Kind == traffic.Proxy {
 		t.judged("Controller", traffic.AtProxy, t.proxies())
-		if t.request.Protocol.DefaultPort() == 0 { // a bare connection ends at the proxy
-			if door.Answer(t.request) == nil {
-				t.hop("Rule", Unknown, fmt.Sprintf("where %s sends port %d is not set by an Ingress", door.Controller, port))
-			}
-			return
-		}
-	case traffic.AppGateway:
-		t.faulted("Controller", traffic.AtSync)
-	default:
 	}
-	t.throughRoutes()
+	if door.Kind == traffic.AppGateway || door.ControlPlane != "" || door.Source.Meta != nil {
+		t.faulted("Controller", traffic.AtSync)
+	}
+	isBareConnection := t.request.Protocol.DefaultPort() == 0
+	switch {
+	case !isBareConnection || door.Kind == traffic.Balancer || door.Kind == traffic.AppGateway:
+		t.throughRoutes()
+	case door.Answer(t.request) == nil:
+		t.hop("Rule", Unknown, fmt.Sprintf("no route that was read says where %s sends port %d", door.Controller, port))
+	}
 }
 
 func (t *tracer) proxies() string {
@@ -135,8 +136,10 @@ func (t *tracer) throughRoutes() {
 		t.hop("Rule", Unknown, doubt)
 	case route == nil && door.Kind == traffic.Balancer:
 		t.hop("Listener", Broken, fmt.Sprintf("port %d of the Service is not for %s", t.request.Port, t.request.Protocol))
-	case route == nil && serving.Listener == nil:
-		t.hop("Rule", Unknown, fmt.Sprintf("what %s does on port %d is not set by an Ingress", door.Controller, t.request.Port))
+	case route == nil && door.Answer(t.request) == nil && door.Kind == traffic.Containers:
+		t.hop("Listener", Broken, fmt.Sprintf("%s has no listener on port %d", door.Name, t.request.Port))
+	case route == nil && door.Answer(t.request) == nil:
+		t.hop("Rule", Unknown, fmt.Sprintf("what %s does on port %d is not set by a route that was read", door.Controller, t.request.Port))
 	case route == nil:
 		t.hop("Rule", Broken, fmt.Sprintf("no route of %s takes %s, so %s answers %d", t.request.Host, t.request.Path, door.Controller, door.Statuses.NoRoute))
 	case intended.Gone:
@@ -145,6 +148,10 @@ func (t *tracer) throughRoutes() {
 		return
 	case route.Redirect != nil:
 		t.redirect(route)
+	case route.Pool == nil && len(route.Weighted()) == 0 && route.Extended:
+		t.hop("Rule", Unknown, "a filter of "+door.Controller+"'s own answers for "+route.Source.String())
+	case route.Pool == nil && len(route.Weighted()) == 0:
+		t.hop("Rule", Broken, fmt.Sprintf("the rule of %s has no backend, so %s answers %d", route.Source, door.Controller, door.Statuses.BadBackend))
 	case door.Kind != traffic.Balancer && !t.faulted("Rule", traffic.AtRule):
 		t.hop("Rule", OK, "path "+route.Path.String()+text.If(route.Source.Meta == nil, "", " of "+route.Source.String())+" "+destination(route))
 	}

@@ -18,6 +18,7 @@ const (
 	NotAService Fault = "not a Service"
 	NoService   Fault = "no such Service"
 	NoPort      Fault = "no such port"
+	NotGranted  Fault = "no ReferenceGrant"
 )
 
 // Backend is a port of a Service, with its endpoints.

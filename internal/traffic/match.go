@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 )
 
 // Wildcard is how a * in a host matches.
@@ -89,11 +90,16 @@ func (m PathMatch) Example() string {
 	if m.Type != Regexp {
 		return cmp.Or(m.Value, "/")
 	}
-	parsed, err := syntax.Parse(m.Value, syntax.Perl)
+	return "/" + strings.TrimPrefix(ExampleOf(m.Value), "/")
+}
+
+// ExampleOf is a short text that a regular expression matches, as far as one can be made up.
+func ExampleOf(expression string) string {
+	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if err != nil {
-		return m.Value
+		return expression
 	}
-	return "/" + strings.TrimPrefix(shortestMatch(parsed.Simplify()), "/")
+	return shortestMatch(parsed.Simplify())
 }
 
 func shortestMatch(expression *syntax.Regexp) string {
@@ -153,4 +159,23 @@ func (r *Route) Matches(request Request) bool {
 	lacksHeader := func(m ValueMatch) bool { return !m.matches(request.Header[textproto.CanonicalMIMEHeaderKey(m.Name)]) }
 	lacksParameter := func(m ValueMatch) bool { return !m.matches(request.Query[m.Name]) }
 	return !slices.ContainsFunc(r.Headers, lacksHeader) && !slices.ContainsFunc(r.Query, lacksParameter)
+}
+
+// Conditions words what a request needs besides the path.
+func (r *Route) Conditions() []string {
+	conditions := []string{r.Method}
+	for _, header := range r.Headers {
+		conditions = append(conditions, strings.ToLower(header.Name)+": "+header.String())
+	}
+	for _, parameter := range r.Query {
+		conditions = append(conditions, "?"+parameter.Name+"="+parameter.String())
+	}
+	return text.Set(conditions)
+}
+
+func (m ValueMatch) String() string {
+	if m.Pattern != nil {
+		return m.Pattern.String()
+	}
+	return m.Value
 }

@@ -21,6 +21,8 @@ type Model struct {
 	// Unclaimed holds, as its ignored routes, those that no controller serves.
 	Unclaimed          *Door
 	UnclaimedIngresses []*snapshot.Ingress
+	// Particulars is the Gateway API's own view of its objects, for its checks.
+	Particulars any
 }
 
 // Kind is what a door is made of.
@@ -29,6 +31,7 @@ type Kind string
 // The kinds.
 const (
 	AppGateway Kind = "Application Gateway"
+	Containers Kind = "Application Gateway for Containers"
 	Proxy      Kind = "proxy"
 	Balancer   Kind = "load balancer"
 	NoDoor     Kind = ""
@@ -42,7 +45,11 @@ type Door struct {
 	ID string
 	// Controller is the short name of what programs the door.
 	Controller string
-	Frontends  []Frontend
+	// ControlPlane is set where what programs the door runs apart from it, and is known.
+	ControlPlane snapshot.Product
+	// Source is the Gateway that the door is, if it is one.
+	Source    Source
+	Frontends []Frontend
 
 	// Down says why the door takes no request at all, and Unknown why that could not be read.
 	Down, Unknown string
@@ -56,6 +63,8 @@ type Door struct {
 	Proxies *snapshot.Service
 	// Reached is the pod addresses that the door's own probes reach (true) or cannot connect to (false).
 	Reached map[string]bool
+	// Probes words, by Service, the probe of a door whose routing cannot be read.
+	Probes map[snapshot.Key]string
 
 	// Wanted is the routing that the objects call for, and Ignored is what the controller leaves out of it.
 	Wanted, Ignored Routing
@@ -113,6 +122,8 @@ type Listener struct {
 	Certificate *Certificate
 	// Routes are in the order in which they are tried.
 	Routes []*Route
+	// Final says that no later listener takes a request that it has no route for.
+	Final bool
 	// Gone says that the live door lacks it.
 	Gone bool
 	// Unlisted keeps it out of lists of routes, where another listener shows the same ones.
@@ -144,6 +155,8 @@ type Route struct {
 	Redirect *Redirect
 	Rewrite  Rewrite
 	Backends []*Backend
+	// Extended says that a filter of the controller's own may answer in the backends' place.
+	Extended bool
 	// Pool is where a live route of an Application Gateway leads.
 	Pool *Pool
 
@@ -175,6 +188,10 @@ type Certificate struct {
 	Name   string
 	// Hosts are those that it is presented for.
 	Hosts []string
+	// Port is set where it is for one listener.
+	Port int32
+	// OneOfSeveral says that another of its listener's certificates may be the one for a host.
+	OneOfSeveral bool
 	// Instead says what the door does without a usable Secret.
 	Instead string
 	// Spare says that another certificate serves these hosts if this one cannot.
@@ -197,6 +214,8 @@ type Mistake struct {
 	Source     Source
 	Key, Value string
 	Problem    string
+	// Advice is set where correcting it in place will not do.
+	Advice string
 	// RightKey is the key that was meant, if Key is misspelt.
 	RightKey string
 	// Refused says that the controller passes the value on, and that its whole configuration is then refused.
@@ -216,7 +235,9 @@ func (d *Door) Addresses() []string {
 func (d *Door) Hosts() []string {
 	var hosts []string
 	for _, listener := range d.Wanted.Listeners {
-		hosts = append(hosts, listener.Hosts...)
+		if len(listener.Routes) > 0 {
+			hosts = append(hosts, listener.Hosts...)
+		}
 	}
 	return text.Set(hosts)
 }

@@ -89,7 +89,7 @@ func (r *Routing) Resolve(request Request) Match {
 				return Match{listener, route, match.Doubt}
 			}
 		}
-		if !r.FallsThrough {
+		if !r.FallsThrough || listener.Final {
 			break
 		}
 	}

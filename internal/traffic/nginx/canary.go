@@ -3,7 +3,6 @@ package nginx
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic"
@@ -48,7 +47,7 @@ func withCanary(primary, canary *traffic.Route) []*traffic.Route {
 	case value != "":
 		when(traffic.ValueMatch{Name: header, Value: value}, canary)
 	case err == nil && pattern.String() != "":
-		when(traffic.ValueMatch{Name: header, Value: strings.TrimPrefix(traffic.PathMatch{Type: traffic.Regexp, Value: pattern.String()}.Example(), "/"), Pattern: pattern}, canary)
+		when(traffic.ValueMatch{Name: header, Value: traffic.ExampleOf(pattern.String()), Pattern: pattern}, canary)
 	default:
 		when(traffic.ValueMatch{Name: header, Value: "always"}, canary)
 		when(traffic.ValueMatch{Name: header, Value: "never"}, primary)

@@ -4,13 +4,18 @@ package providers
 import (
 	"slices"
 
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic"
+	"aksdoctor/internal/traffic/agc"
 	"aksdoctor/internal/traffic/agic"
 	"aksdoctor/internal/traffic/balancer"
+	"aksdoctor/internal/traffic/gatewayapi"
 	"aksdoctor/internal/traffic/ingress"
 	"aksdoctor/internal/traffic/nginx"
 )
@@ -37,8 +42,21 @@ func Build(s *snapshot.Snapshot) *traffic.Model {
 	model := &traffic.Model{Doors: c.agic.Doors(s), Unclaimed: &traffic.Door{Name: "no controller"}, UnclaimedIngresses: c.unclaimed}
 	model.Unclaimed.Ignored = ingress.Ignored(&s.Kube, model.Unclaimed, c.unclaimed)
 
-	inFrontOfProxies := map[snapshot.Key]bool{}
+	inFrontOfProxies, gateways := map[snapshot.Key]bool{}, gatewayapi.Analyze(&s.Kube)
+	addGateways(s, model, gateways)
+	for _, gateway := range gateways.Gateways {
+		for _, service := range gateway.Services(&s.Kube) {
+			inFrontOfProxies[service.Key] = gateway.Door != nil
+		}
+	}
 	for _, controller := range c.controllers {
+		isOnlyForGateways := len(controller.Ingresses) == 0 && inFrontOfProxies[controller.Services[0].Key]
+		if controller.Type == agc.ControllerName {
+			model.Doors = append(model.Doors, containersDoors(s, controller)...)
+		}
+		if controller.Type == agc.ControllerName || isOnlyForGateways {
+			continue
+		}
 		provide := ingress.Door
 		if controller.IsNginx(&s.Kube) {
 			provide = nginx.Door
@@ -56,11 +74,57 @@ func Build(s *snapshot.Snapshot) *traffic.Model {
 	return model
 }
 
+func addGateways(s *snapshot.Snapshot, model *traffic.Model, gateways *gatewayapi.Analysis) {
+	model.Doors, model.Particulars = append(model.Doors, gateways.Doors(s)...), gateways
+	for _, gateway := range gateways.Gateways {
+		if gateway.Controller == agc.ControllerName {
+			frontend, _ := lists.First(gateway.Spec.Addresses, func(a gatewayv1.GatewaySpecAddress) bool { return ptr.Deref(a.Type, "") == agc.FrontendAnnotation })
+			agc.Bind(s, gateway.Door, gateway.Source(), frontend.Value)
+		}
+	}
+	model.Unclaimed.Ignored = traffic.NewRouting(append(model.Unclaimed.Ignored.Listeners, gateways.Unserved()...))
+	model.Unclaimed.Ignored.FallsThrough = true
+}
+
+// containersDoors gives a door to each frontend that the ALB controller's Ingresses use.
+func containersDoors(s *snapshot.Snapshot, controller *ingress.Controller) []*traffic.Door {
+	var doors []*traffic.Door
+	for tie, ingresses := range lists.Group(controller.Ingresses, agc.Tie) {
+		door := ingress.Door(s, &ingress.Controller{Name: tie, Ingresses: ingresses})
+		agc.Bind(s, door, ingress.SourceOf(ingresses[0]), ingresses[0].Annotations[agc.FrontendAnnotation])
+		doors = append(doors, door)
+	}
+	return doors
+}
+
+// ControlPlanes lists the products that program the cluster's doors from outside them.
+func ControlPlanes(s *snapshot.Snapshot) []snapshot.Product {
+	var products []snapshot.Product
+	for _, gateway := range gatewayapi.Analyze(&s.Kube).Gateways {
+		if gateway.IsIstio() {
+			products = append(products, snapshot.Istiod)
+		} else if gateway.Controller == agc.ControllerName {
+			products = append(products, snapshot.ALBController)
+		}
+	}
+	if slices.ContainsFunc(s.IngressClasses.Value, func(c snapshot.IngressClass) bool { return c.Controller == agc.ControllerName }) {
+		products = append(products, snapshot.ALBController)
+	}
+	return lists.Distinct(products)
+}
+
 // Clues lists strings by which to find the Services of proxies that have no load balancer.
 func Clues(s *snapshot.Snapshot) []string {
 	var clues []string
 	for _, controller := range claim(s).controllers {
-		clues = append(clues, controller.Clues()...)
+		if controller.Type != agc.ControllerName {
+			clues = append(clues, controller.Clues()...)
+		}
+	}
+	for _, gateway := range gatewayapi.Analyze(&s.Kube).Gateways {
+		if gateway.Controller != agc.ControllerName && len(gateway.Services(&s.Kube)) == 0 {
+			clues = append(append(clues, gatewayapi.NameLabel), gateway.Addresses...)
+		}
 	}
 	return text.Set(clues)
 }
@@ -83,6 +147,7 @@ func Reads(s *snapshot.Snapshot) traffic.Reads {
 	c := claim(s)
 	add(slices.Concat(c.agic.Own, c.agic.Misaddressed), reads.Endpoints) // a fix may hand the latter to AGIC
 	add(c.unclaimed, reads.Slices)
+	gatewayapi.Analyze(&s.Kube).AddReads(&reads)
 	services := aks.BalancedServices(s)
 	for _, controller := range c.controllers {
 		add(controller.Ingresses, reads.Slices)

@@ -1,0 +1,22 @@
+package arm
+
+import (
+	"time"
+)
+
+// TrafficController is an Application Gateway for Containers, or one of its frontends or associations.
+type TrafficController struct {
+	Resource
+	System struct {
+		Created time.Time `json:"createdAt,omitzero"`
+	} `json:"systemData,omitzero"`
+	Properties struct {
+		State State `json:"provisioningState,omitzero"`
+		// FQDN is a frontend's, and Subnet an association's.
+		FQDN   string `json:"fqdn,omitzero"`
+		Subnet Ref    `json:"subnet,omitzero"`
+	} `json:"properties"`
+}
+
+// Complete implements the check for hollow replies.
+func (t TrafficController) Complete() bool { return t.ID != "" && t.Properties.State != "" }

@@ -1,0 +1,169 @@
+package gatewayapi
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"aksdoctor/internal/kube"
+	"aksdoctor/internal/lists"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/traffic"
+)
+
+// routesOf turns each match of each rule into a route of the model, once.
+func (a *Analysis) routesOf(route *Route) []*traffic.Route {
+	if route.routes != nil {
+		return route.routes
+	}
+	for _, rule := range route.Spec.Rules {
+		action := traffic.Route{Source: route.Source}
+		applyFilters(&action, rule.Filters)
+		for _, ref := range rule.BackendRefs {
+			action.Backends = append(action.Backends, a.backend(route, ref.BackendRef))
+		}
+		matches := rule.Matches
+		if len(matches) == 0 {
+			matches = []gatewayv1.HTTPRouteMatch{{}}
+		}
+		for _, match := range matches {
+			route.routes = append(route.routes, withMatch(action, match))
+		}
+	}
+	return route.routes
+}
+
+func serviceOf(route *Route, ref gatewayv1.BackendRef) (key snapshot.Key, isService bool) {
+	return keyOf(ref.Namespace, ref.Name, route.Namespace), ptr.Deref(ref.Group, "") == "" && ptr.Deref(ref.Kind, "Service") == "Service"
+}
+
+func (a *Analysis) backend(route *Route, ref gatewayv1.BackendRef) *traffic.Backend {
+	key, isService := serviceOf(route, ref)
+	port, weight := fmt.Sprint(ptr.Deref(ref.Port, 0)), ptr.Deref(ref.Weight, 1)
+	backend := &traffic.Backend{Service: key, Port: port}
+	reference := Reference{From: route.Source, To: kube.Services.Named(key.Namespace, key.Name), Hosts: route.Hosts()}
+	switch {
+	case !isService:
+		backend.Fault = traffic.NotAService
+	case weight > 0 && route.IsAttached() && !a.permits(reference):
+		backend.Fault = traffic.NotGranted
+	default:
+		backend = traffic.NewBackend(a.kube, key, port)
+	}
+	if key.Namespace != route.Namespace {
+		backend.Unknown = cmp.Or(backend.Unknown, a.kube.GatewayAPI.Grants.Why())
+	}
+	backend.Weight = weight
+	return backend
+}
+
+func applyFilters(route *traffic.Route, filters []gatewayv1.HTTPRouteFilter) {
+	for _, filter := range filters {
+		if redirect := filter.RequestRedirect; redirect != nil {
+			route.Redirect = &traffic.Redirect{
+				Status:   ptr.Deref(redirect.StatusCode, http.StatusFound),
+				Protocol: traffic.Protocol(ptr.Deref(redirect.Scheme, "")),
+				Host:     string(ptr.Deref(redirect.Hostname, "")),
+				Port:     ptr.Deref(redirect.Port, 0),
+				Path:     pathRewrite(redirect.Path),
+			}
+		}
+		if rewrite := filter.URLRewrite; rewrite != nil {
+			route.Rewrite = traffic.Rewrite{Host: string(ptr.Deref(rewrite.Hostname, "")), Path: pathRewrite(rewrite.Path)}
+		}
+		route.Extended = route.Extended || filter.Type == gatewayv1.HTTPRouteFilterExtensionRef
+	}
+}
+
+func pathRewrite(modifier *gatewayv1.HTTPPathModifier) *traffic.PathRewrite {
+	switch {
+	case modifier == nil:
+		return nil
+	case modifier.ReplacePrefixMatch != nil:
+		return &traffic.PathRewrite{Value: *modifier.ReplacePrefixMatch, MatchedPrefix: true}
+	}
+	return &traffic.PathRewrite{Value: ptr.Deref(modifier.ReplaceFullPath, "/")}
+}
+
+func withMatch(route traffic.Route, match gatewayv1.HTTPRouteMatch) *traffic.Route {
+	path := ptr.Deref(match.Path, gatewayv1.HTTPPathMatch{})
+	route.Path, route.Method = traffic.PathMatch{Type: traffic.Segments, Value: ptr.Deref(path.Value, "/")}, string(ptr.Deref(match.Method, ""))
+	switch ptr.Deref(path.Type, gatewayv1.PathMatchPathPrefix) {
+	case gatewayv1.PathMatchExact:
+		route.Path.Type = traffic.Exact
+	case gatewayv1.PathMatchRegularExpression:
+		route.Path.Type, route.Path.Pattern = traffic.Regexp, wholly(route.Path.Value)
+	default:
+	}
+	for _, header := range match.Headers {
+		isPattern := ptr.Deref(header.Type, "") == gatewayv1.HeaderMatchRegularExpression
+		route.Headers = append(route.Headers, valueMatch(header.Name, header.Value, isPattern))
+	}
+	for _, parameter := range match.QueryParams {
+		isPattern := ptr.Deref(parameter.Type, "") == gatewayv1.QueryParamMatchRegularExpression
+		route.Query = append(route.Query, valueMatch(parameter.Name, parameter.Value, isPattern))
+	}
+	return &route
+}
+
+func valueMatch(name gatewayv1.HTTPHeaderName, value string, isPattern bool) traffic.ValueMatch {
+	if isPattern {
+		return traffic.ValueMatch{Name: string(name), Value: traffic.ExampleOf(value), Pattern: wholly(value)}
+	}
+	return traffic.ValueMatch{Name: string(name), Value: value}
+}
+
+// wholly compiles an expression that must match a whole value. It is nil if Go does not read the expression.
+func wholly(expression string) *regexp.Regexp {
+	pattern, _ := regexp.Compile("^(?:" + expression + ")$")
+	return pattern
+}
+
+// byPrecedence orders routes as the specification does. It leaves the rank of a regular expression to the controller.
+func byPrecedence(regexpsLast bool) func(a, b *traffic.Route) int {
+	ranks := map[traffic.PathType]int{traffic.Exact: 3, traffic.Regexp: 2, traffic.Segments: 1}
+	if regexpsLast {
+		ranks[traffic.Regexp] = 0
+	}
+	return func(a, b *traffic.Route) int {
+		return cmp.Or(
+			cmp.Compare(ranks[b.Path.Type], ranks[a.Path.Type]),
+			cmp.Compare(len(b.Path.Value), len(a.Path.Value)),
+			cmp.Compare(min(len(b.Method), 1), min(len(a.Method), 1)),
+			cmp.Compare(len(b.Headers), len(a.Headers)),
+			cmp.Compare(len(b.Query), len(a.Query)))
+	}
+}
+
+// dropShadowed takes the routes that no request can reach out of a listener whose routes are in order.
+func dropShadowed(listener *traffic.Listener) []traffic.ShadowedPath {
+	var shadowed []traffic.ShadowedPath
+	var catchAll *traffic.Route
+	winners := map[string]*traffic.Route{}
+	listener.Routes = lists.Where(listener.Routes, func(route *traffic.Route) bool {
+		conditions := route.Conditions()
+		key := fmt.Sprint(route.Path.Type, route.Path.Value, conditions)
+		switch winner := winners[key]; {
+		case winner != nil:
+			if winner.Source != route.Source && !slices.EqualFunc(winner.Backends, route.Backends, sameService) {
+				shadowed = append(shadowed, traffic.ShadowedPath{Listener: listener, Loser: route, Winner: winner, Advice: "The older route wins. Remove the rule from one of them."})
+			}
+			return false
+		case catchAll != nil && route.Path.Type == traffic.Regexp:
+			const advice = "Istio tries regular expressions after every prefix, and / takes all. Use a prefix, or make the catch-all a regular expression too."
+			shadowed = append(shadowed, traffic.ShadowedPath{Listener: listener, Loser: route, Winner: catchAll, Advice: advice})
+		case route.Path.Type == traffic.Segments && route.Path.Value == "/" && len(conditions) == 0:
+			catchAll = route
+		}
+		winners[key] = route
+		return true
+	})
+	return shadowed
+}
+
+func sameService(a, b *traffic.Backend) bool { return a.Service == b.Service }
