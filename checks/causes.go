@@ -45,15 +45,18 @@ func Unreachable(door *traffic.Door, service snapshot.Key) Effect {
 	return Effect{"requests do not reach the pods", door, service}
 }
 
-// FaultOf is an effect of every error and warning about a resource.
+// FaultOf is an effect of every error about a resource, and of every warning about its backends.
 func FaultOf(resource string) Effect { return Effect{What: "something is wrong with " + resource} }
 
-// FaultAt is an effect of every error and warning about a door's own address, proxies and certificates.
+// FaultAt is an effect of every error about a door's own address, proxies and certificates.
 func FaultAt(door *traffic.Door) Effect {
 	return Effect{What: "something is wrong with the door", Door: door}
 }
 
 func (f *Finding) effects() []Effect {
+	if f.Severity != Error && f.Stage != traffic.AtService { // a certificate that expires soon explains no refusal
+		return f.Causes
+	}
 	effects := append(slices.Clip(f.Causes), FaultOf(f.Resource))
 	if f.Door != nil && slices.Contains([]traffic.Stage{traffic.AtFrontend, traffic.AtProxy, traffic.AtCertificate}, f.Stage) {
 		effects = append(effects, FaultAt(f.Door))

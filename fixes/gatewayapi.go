@@ -15,6 +15,7 @@ import (
 
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 )
@@ -74,7 +75,19 @@ func SetParent(kind kube.Kind, route *snapshot.Route, from, to gatewayv1.ParentR
 	edit := Edit{Path: []string{"spec", "parentRefs"}, From: Value(route.Spec.ParentRefs), To: Value(parents)}
 	plan := patch(fmt.Sprintf("Attach %s to %s", kind.Named(route.Namespace, route.Name), parent), kind, route.Meta, edit)
 	plan.Named, plan.Lasting.Helm = true, asYAML(map[string]any{"spec": map[string]any{"parentRefs": parents}})
-	return plan.Disrupts("The Gateway then serves the route.")
+	return plan
+}
+
+// Displaced lists the annotations that a Gateway's Service would lose to AnnotateInfrastructure, since their values are not read.
+func Displaced(gateway *snapshot.Gateway, service *snapshot.Service) []string {
+	if len(gateway.InfrastructureAnnotations()) > 0 {
+		return nil
+	}
+	carriedOrIdle := []string{aks.AnnotationPrefix, "kubectl.kubernetes.io/", "meta.helm.sh/", "argocd.argoproj.io/", "gateway.istio.io/"}
+	return lists.Where(slices.Sorted(maps.Keys(gateway.Annotations)), func(key string) bool {
+		_, isCopied := service.Annotations[key]
+		return isCopied && !slices.ContainsFunc(carriedOrIdle, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	})
 }
 
 // AnnotateInfrastructure plans to have a Gateway's controller put annotations on the Service that it makes.

@@ -170,6 +170,8 @@ func TestViews(t *testing.T) {
 		start(t, "public-controller", width, height).golden("controller").press("p", "j", "j").golden("plans")
 		start(t, "pod-tainted", width, height).golden("tainted")
 		start(t, "outbound-ip", width, height).golden("outbound").press("t", "enter").golden("egress")
+		start(t, "istio-probe", width, height).golden("istio").press("2").golden("istio-routes")
+		start(t, "containers-role", width, height).golden("containers").press("2", "enter").golden("containers-trace")
 		start(t, "nginx-crashing", width, height).golden("nginx").press("2").golden("nginx-routes").press("enter").golden("nginx-trace")
 		start(t, "traefik-policy", width, height).golden("traefik").press("2").golden("traefik-routes")
 		start(t, "reader-only", width, height).press("j", "enter").golden("unknown")

@@ -78,7 +78,7 @@ var Checks = []*checks.Check{
 	service.Pending,
 	service.ProbeFailing,
 	service.AllowListOpen,
-	gateway.Rejected,
+	gateway.Rejected, gateway.RedirectLoop,
 	cluster.LifecycleRetired,
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/kube"
 	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -27,7 +28,7 @@ var Bindings checks.Input[*agc.Binding] = func(p *checks.Pass) []*agc.Binding {
 // BindingInvalid checks that each door's Azure resources exist.
 var BindingInvalid = checks.New(checks.Doc{
 	ID: "agc-binding-invalid", Hop: checks.AppGateway, Title: "Each Application Gateway for Containers is there, with its frontend and association",
-	Reads: "The annotations that tie a Gateway or an Ingress to Azure, the ApplicationLoadBalancer, and the resource with its frontends and associations.",
+	Reads: "The annotations that tie a Gateway or an Ingress to Azure, the ApplicationLoadBalancer, and the resource with its frontends, associations and security policies.",
 	Means: "The resource, its frontend, its association with a subnet or the ApplicationLoadBalancer is not named, is absent or has failed.",
 	Fix:   "Advice, with the names that exist.",
 }, checks.ForEach(traffic.AtFrontend, Bindings, func(p *checks.Pass, b *agc.Binding) {
@@ -43,7 +44,24 @@ var BindingInvalid = checks.New(checks.Doc{
 	if f.Summary != "" {
 		p.Report(f)
 	}
-}))
+}), checks.ForEach(traffic.AtRule, Bindings, failedPolicies))
+
+func failedPolicies(p *checks.Pass, b *agc.Binding) {
+	policies, _ := checks.Have(p, p.SecurityPolicies.At(b.ID))
+	for _, policy := range policies {
+		if policy.Properties.State == arm.Failed {
+			p.Report(checks.Finding{
+				Subject:  checks.OnAzure(policy.ID),
+				Door:     b.Door,
+				Severity: checks.Warning,
+				Summary:  fmt.Sprintf("Security policy %s of %s is in the Failed state, so it protects nothing", policy.Name, b.ID.Name()),
+				Evidence: []string{text.Quoted("its firewall policy", string(policy.Properties.WAFPolicy.ID))},
+				Advice:   "The firewall policy must be in the same subscription and region, with the rule set DRS 2.1.",
+				Because:  []checks.Effect{checks.FaultOf(string(policy.Properties.WAFPolicy.ID))},
+			})
+		}
+	}
+}
 
 // SubnetUnfit is for a door whose subnet Azure does not associate.
 func SubnetUnfit(door *traffic.Door) checks.Effect {
@@ -89,6 +107,11 @@ func withResource(p *checks.Pass, b *agc.Binding, f checks.Finding) checks.Findi
 	case hasFailed:
 		f.Summary, f.Evidence = failed.ID.Name()+" of "+name+" is in the Failed state", []string{string(failed.ID)}
 		f.Advice, f.Because = "See the resource's activity log, mend what it names, and write the resource again.", []checks.Effect{SubnetUnfit(b.Door)}
+	case b.Door.Down != "" && b.Source.Kind == kube.Ingresses: // a Gateway's conditions say more
+		f.Summary, f.Advice, f.Because = b.Door.Down, "See the ALB controller's log.", []checks.Effect{checks.NotSyncing(b.Door)}
+		if p.Recent(b.Source.Changed, 10*time.Minute) {
+			return f.AsPending(b.Source.String() + " is being set up")
+		}
 	}
 	return f
 }

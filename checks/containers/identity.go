@@ -65,6 +65,7 @@ var RoleMissing = checks.New(checks.Doc{
 			f.Severity = checks.Error
 		case need.Action != rbac.JoinSubnet:
 			f.Evidence = append(f.Evidence, "so the firewall policy does not protect the routes")
+			f.Causes = append(f.Causes, checks.FaultOf(string(need.Scope)))
 		case b.Managed.Name != "" && !b.Association.OK():
 			f.Severity, f.Causes = checks.Error, []checks.Effect{SubnetUnfit(b.Door)}
 		}

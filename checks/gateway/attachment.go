@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +31,8 @@ var RouteUnattached = checks.New(checks.Doc{
 	for _, at := range route.Attachments {
 		if at.Outcome != gatewayapi.Attached {
 			p.Report(unattached(p, route, at))
+		} else {
+			plainOnly(p, route, at)
 		}
 	}
 	if dropped := route.DroppedHosts(); route.IsAttached() && len(dropped) > 0 {
@@ -49,6 +52,26 @@ var RouteUnattached = checks.New(checks.Doc{
 	}
 }))
 
+// plainOnly notes a route that only the HTTP listeners admit, which its owner may have meant.
+func plainOnly(p *checks.Pass, route *gatewayapi.Route, at gatewayapi.Attachment) {
+	if slices.ContainsFunc(at.Listeners, isSecure) || len(route.Attachments) > 1 {
+		return
+	}
+	if shut := analysis(p).ShutOut(route, at); len(shut) > 0 {
+		p.Report(checks.Finding{
+			Subject:  checks.OnSource(route.Source),
+			Detail:   "https",
+			Severity: checks.Info,
+			Hosts:    route.Hosts(),
+			Summary:  fmt.Sprintf("%s is served over plain HTTP only, and HTTPS answers 404", route.Source),
+			Evidence: text.Names(shut, describeAllowed),
+			Advice:   "To serve it over HTTPS, admit its namespace in that listener's allowedRoutes.",
+		})
+	}
+}
+
+func isSecure(l *gatewayapi.Listener) bool { return l.Protocol == gatewayv1.HTTPSProtocolType }
+
 const hostnameAdvice = "Add a listener for the hostname, or take it off the route. A wildcard does not cover its own apex."
 
 func hostsOf(listeners []*gatewayapi.Listener) string {
@@ -63,13 +86,14 @@ func unattached(p *checks.Pass, route *gatewayapi.Route, at gatewayapi.Attachmen
 		Severity: checks.ErrorIf(!route.IsAttached()),
 		Hosts:    route.Hosts(),
 	}
+	f.Causes = []checks.Effect{checks.FaultOf(f.Resource)}
 	meant := at.Ref
 	switch at.Outcome {
 	case gatewayapi.NoParent:
 		f.Summary = fmt.Sprintf("%s names %s, which does not exist", route.Source, at.Parent)
 		meant = missingParent(p, &f, at)
 	case gatewayapi.NoListener:
-		names := text.Names(at.Listeners, func(l *gatewayapi.Listener) string { return string(l.Name) })
+
 		f.Summary = fmt.Sprintf("%s names a listener that %s does not have", route.Source, at.Parent)
 		f.Evidence = []string{
 			text.Quoted("its sectionName", section),
@@ -77,8 +101,12 @@ func unattached(p *checks.Pass, route *gatewayapi.Route, at gatewayapi.Attachmen
 			"the listeners: " + text.Brief(text.Names(at.Listeners, func(l *gatewayapi.Listener) string { return fmt.Sprint(l.Name, " on ", l.Port) })),
 		}
 		f.Advice = "Correct the parent's sectionName or port."
-		if nearest := text.Nearest(section, names); nearest != "" && at.Ref.Port == nil {
-			meant.SectionName = new(gatewayv1.SectionName(nearest))
+		// "http" is a near miss for "https", and a guess must never put a site on plain HTTP.
+		near := lists.Where(at.Listeners, func(l *gatewayapi.Listener) bool {
+			return isSecure(l) && text.Nearest(section, []string{string(l.Name)}) != ""
+		})
+		if len(near) == 1 && at.Ref.Port == nil {
+			meant.SectionName = &near[0].Name
 		}
 	case gatewayapi.NotAllowed:
 		f.Summary = fmt.Sprintf("%s does not admit %s", at.Parent, route.Source)
@@ -89,8 +117,10 @@ func unattached(p *checks.Pass, route *gatewayapi.Route, at gatewayapi.Attachmen
 		f.Summary = fmt.Sprintf("No listener of %s takes a hostname of %s", at.Parent, route.Source)
 		f.Evidence, f.Advice = []string{"its listeners take " + hostsOf(at.Listeners)}, hostnameAdvice
 	}
-	if meant != at.Ref {
-		f.Fix = fixes.SetParent(route.Source.Kind, route.Route, at.Ref, meant)
+	if gateway, listeners := analysis(p).WouldTake(route, meant); meant != at.Ref && len(listeners) > 0 {
+		ports := text.Names(listeners, func(l *gatewayapi.Listener) string { return fmt.Sprint(l.Protocol, " port ", l.Port) })
+		where := text.Brief(ports) + " of " + cmp.Or(text.Brief(gateway.Addresses), "the Gateway")
+		f.Fix = fixes.SetParent(route.Source.Kind, route.Route, at.Ref, meant).Disrupts("The route is then served on " + where + ".")
 	}
 	return f
 }

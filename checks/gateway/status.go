@@ -22,16 +22,17 @@ const statusDelay = 2 * time.Minute
 // Rejected checks that the controllers accept every Gateway and route.
 var Rejected = checks.New(checks.Doc{
 	ID: "route-rejected", Hop: checks.Ingress, Title: "The controllers accept every Gateway and route",
-	Reads: "The conditions of each Gateway, listener and route, and the generation that they are about.",
+	Reads: "The conditions of each Gateway, listener, route and policy of the ALB controller, and the generation that they are about.",
 	Means: "A controller reports a bad condition, or has not answered a change. Where another check explains it, this is a symptom.",
 	Fix:   "Advice, with the condition quoted.",
-}, checks.ForEach(traffic.AtFrontend, served, gatewayStatus), checks.ForEach(traffic.AtRule, routes, routeStatus))
+}, checks.ForEach(traffic.AtFrontend, served, gatewayStatus), checks.ForEach(traffic.AtRule, routes, routeStatus),
+	checks.ForEach(traffic.AtRule, policies, policyStatus))
 
 func isBad(c snapshot.Condition) bool {
 	switch c.Type {
 	case "Conflicted", "PartiallyInvalid":
 		return c.Status == metav1.ConditionTrue
-	case "Accepted", "Programmed", "ResolvedRefs":
+	case "Accepted", "Programmed", "ResolvedRefs", "Deployment":
 		return c.Status == metav1.ConditionFalse
 	}
 	return false
@@ -125,4 +126,41 @@ func routeStatus(p *checks.Pass, route *gatewayapi.Route) {
 
 func hasOtherParent(route *gatewayapi.Route, own gatewayapi.Attachment) bool {
 	return slices.ContainsFunc(route.Attachments, func(at gatewayapi.Attachment) bool { return at.Ref != own.Ref && at.Outcome == gatewayapi.Attached })
+}
+
+type policy struct {
+	kind kube.Kind
+	snapshot.ALBObject
+}
+
+var policies checks.Input[policy] = func(p *checks.Pass) []policy {
+	var all []policy
+	for _, object := range p.Containers.Firewalls.Value {
+		all = append(all, policy{kube.ALBFirewalls, object})
+	}
+	for _, object := range p.Containers.HealthPolicies.Value {
+		all = append(all, policy{kube.HealthCheckPolicies, object})
+	}
+	return all
+}
+
+func policyStatus(p *checks.Pass, policy policy) {
+	bad := badOf(policy.Status.Conditions, 0)
+	if len(bad) == 0 || p.Recent(policy.Changed, statusDelay) {
+		return
+	}
+	f := checks.Finding{
+		Subject:  checks.On(policy.kind, policy.Meta),
+		Severity: checks.Warning,
+		Summary:  fmt.Sprintf("%s is not in force", policy.kind.Named(policy.Namespace, policy.Name)),
+		Evidence: bad,
+		Advice:   "Mend what the condition names.",
+		Because:  []checks.Effect{checks.FaultOf(string(policy.Spec.Firewall.ID))},
+	}
+	for _, door := range p.Model.Doors {
+		if door.Kind == traffic.Containers {
+			f.Because = append(f.Because, checks.NotSyncing(door))
+		}
+	}
+	p.Report(f)
 }

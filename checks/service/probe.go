@@ -98,6 +98,9 @@ func unservedPath(p *checks.Pass, door *traffic.Door, service *snapshot.Service)
 		changed = snapshot.Latest(changed, gateway.Changed)
 	}
 	switch {
+	case len(cure) > 0 && isGenerated && len(fixes.Displaced(gateway, service)) > 0:
+		f.Advice = "Add this to the Gateway, and repeat there " + text.Brief(fixes.Displaced(gateway, service)) + ", which Istio then no longer copies."
+		f.Snippet = fixes.AnnotateInfrastructure(gateway, cure).Lasting.Helm
 	case len(cure) > 0 && isGenerated:
 		f.Fix = fixes.AnnotateInfrastructure(gateway, cure).Disrupts("The load balancer then forwards traffic to the Gateway.")
 	case len(cure) > 0:

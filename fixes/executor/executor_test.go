@@ -119,7 +119,7 @@ func TestPreflightWritesNothing(t *testing.T) {
 		"delete on pods":        {"gateway-never-created", func(w *demo.World) { w.Forbids = func(verb, _, _ string) bool { return verb == "delete" } }},
 		"join/action":           {"outbound-ip", func(w *demo.World) { w.Caller.NotActions = []string{rbac.JoinPublicIP} }},
 		"is busy (Upgrading)":   {"outbound-ip", func(w *demo.World) { w.Cluster.Pools[1].State = "Upgrading" }},
-		"is stopped":            {"public-controller", func(w *demo.World) { w.Cluster.Pools[1].Power.Code = "Stopped" }},
+		"is busy (Scaling)":     {"public-controller", func(w *demo.World) { w.Cluster.Pools[1].State = "Scaling" }},
 		`lock "keep"`: {"public-controller", func(w *demo.World) {
 			w.Locks = []arm.Lock{{Resource: arm.Resource{ID: "/lock", Name: "keep"}}}
 			w.Locks[0].Properties.Level = "ReadOnly"

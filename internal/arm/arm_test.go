@@ -35,7 +35,7 @@ func fill(v reflect.Value) {
 		fill(v.Index(0))
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.IsExported() {
+			if field.IsExported() && field.Type != reflect.SliceOf(v.Type()) { // an error holds errors
 				fill(value)
 			}
 		}

@@ -4,7 +4,7 @@ import (
 	"time"
 )
 
-// TrafficController is an Application Gateway for Containers, or one of its frontends or associations.
+// TrafficController is an Application Gateway for Containers, or one of its frontends, associations or security policies.
 type TrafficController struct {
 	Resource
 	System struct {
@@ -12,9 +12,10 @@ type TrafficController struct {
 	} `json:"systemData,omitzero"`
 	Properties struct {
 		State State `json:"provisioningState,omitzero"`
-		// FQDN is a frontend's, and Subnet an association's.
-		FQDN   string `json:"fqdn,omitzero"`
-		Subnet Ref    `json:"subnet,omitzero"`
+		// FQDN is a frontend's, Subnet an association's, and WAFPolicy a security policy's.
+		WAFPolicy Ref    `json:"wafPolicy,omitzero"`
+		FQDN      string `json:"fqdn,omitzero"`
+		Subnet    Ref    `json:"subnet,omitzero"`
 	} `json:"properties"`
 }
 

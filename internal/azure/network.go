@@ -40,6 +40,8 @@ var networkGets = map[string]networkRead{
 var networkLists = map[string]networkRead{
 	"associations": listBelow(
 		armservicenetworking.NewAssociationsInterfaceClient, (*armservicenetworking.AssociationsInterfaceClient).NewListByTrafficControllerPager),
+	"securitypolicies": listBelow(
+		armservicenetworking.NewSecurityPoliciesInterfaceClient, (*armservicenetworking.SecurityPoliciesInterfaceClient).NewListByTrafficControllerPager),
 	"frontends": listBelow(
 		armservicenetworking.NewFrontendsInterfaceClient, (*armservicenetworking.FrontendsInterfaceClient).NewListByTrafficControllerPager),
 

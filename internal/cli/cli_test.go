@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -27,6 +28,7 @@ import (
 	"aksdoctor/internal/cli"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
+	"aksdoctor/internal/kube"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic/agic"
@@ -227,7 +229,11 @@ func TestEveryFormatIsWellFormedWhateverTheClusterSays(t *testing.T) {
 		t.Run(scenario, func(t *testing.T) {
 			term := open(t, scenario)
 			w := term.world
-			w.Ingress("blog", "blog").Annotations[agic.AnnotationPrefix+"connection-drainig"] = hostile
+			if ingress := w.Ingress("blog", "blog"); ingress != nil {
+				ingress.Annotations[agic.AnnotationPrefix+"connection-drainig"] = hostile
+			} else {
+				w.Set(w.Custom(kube.HTTPRoutes, "blog", "blog"), "rules.0.backendRefs.0.name", strconv.Quote(hostile))
+			}
 			w.Warn(w.AddBalanced("iot", "web"+hostile, "", 80), "SyncLoadBalancerFailed", hostile)
 			encoded := term.run(cli.ExitFinding, "check -o json")
 			validate(t, encoded)

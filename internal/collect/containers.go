@@ -59,6 +59,7 @@ func (r *round) readContainers() {
 			func() { get(r, &r.snap.TrafficControllers, b.ID) },
 			func() { r.listBelow(&r.snap.Frontends, b.ID, "frontends") },
 			func() { r.listBelow(&r.snap.Associations, b.ID, "associations") },
+			func() { r.listBelow(&r.snap.SecurityPolicies, b.ID, "securityPolicies") },
 			func() {
 				each(aks.Subscriptions(r.view().NodeGroup, b.ID), func(home arm.ID) {
 					listIn(r, &r.snap.Identities, home, "Microsoft.ManagedIdentity/userAssignedIdentities", nil)

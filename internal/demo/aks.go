@@ -20,7 +20,7 @@ import (
 
 // react is what the cluster's controllers do when an object is changed or deleted.
 func (w *World) react(object Object) {
-	switch object.(type) {
+	switch object := object.(type) {
 	case *corev1.Pod, *appsv1.Deployment:
 		w.newAGICPod()
 		w.after(1, w.StartAGIC)
@@ -29,6 +29,10 @@ func (w *World) react(object Object) {
 	case *corev1.Service:
 		w.after(1, w.balance)
 	case *Custom:
+		if object.Kind != kube.NginxControllers.Name {
+			w.answer(object)
+			return
+		}
 		w.after(1, func() {
 			delete(w.objects[kube.Services.Name], snapshot.Key{Namespace: aks.RoutingNamespace, Name: "nginx"})
 		})

@@ -182,6 +182,7 @@ func builtIn(role rbac.Role, permission arm.Permission) arm.RoleProperties {
 func may(actions ...string) arm.Permission { return arm.Permission{Actions: actions} }
 
 var roles = map[string]arm.RoleProperties{
+	rbac.ContainersManager.GUID:     builtIn(rbac.ContainersManager, arm.Permission{DataActions: []string{rbac.WriteRouting}}),
 	rbac.Contributor.GUID:           builtIn(rbac.Contributor, arm.Permission{Actions: []string{"*"}, NotActions: []string{"Microsoft.Authorization/*/Write"}}),
 	rbac.Reader.GUID:                builtIn(rbac.Reader, may("*/read")),
 	rbac.NetworkContributor.GUID:    builtIn(rbac.NetworkContributor, may("Microsoft.Network/*", "Microsoft.Resources/deployments/*", "Microsoft.Resources/subscriptions/resourceGroups/read")),

@@ -99,10 +99,11 @@ func (w *World) sorted(kind string) []Object {
 }
 
 var (
-	kubePath = regexp.MustCompile(`^/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/log)?$`)
+	kubePath = regexp.MustCompile(`^/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/log|/proxy/.*)?$`)
 	kinds    = []kube.Kind{kube.Nodes, kube.Namespaces, kube.Pods, kube.Services, kube.Endpoints, kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Events,
 		kube.Deployments, kube.Ingresses, kube.IngressClasses, kube.NetworkPolicies, kube.AccessReviews, kube.NginxControllers,
-		kube.ProhibitedTargets, kube.Rewrites, kube.OverlayConfigs, kube.DaemonSets, kube.StatefulSets, kube.EndpointSlices, IngressRoutes}
+		kube.ProhibitedTargets, kube.Rewrites, kube.OverlayConfigs, kube.DaemonSets, kube.StatefulSets, kube.EndpointSlices, IngressRoutes,
+		kube.GatewayClasses, kube.Gateways, kube.ListenerSets, kube.HTTPRoutes, kube.GRPCRoutes, kube.ReferenceGrants, kube.ALBs, kube.ALBFirewalls, kube.HealthCheckPolicies}
 )
 
 // IngressRoutes is Traefik's own kind of route.
@@ -111,8 +112,10 @@ var IngressRoutes = kube.Kind{Group: "traefik.io", Version: "v1alpha1", Plural: 
 // groups answers discovery. A group of custom resources is there once it has an object.
 func (w *World) groups() reply {
 	list := metav1.APIGroupList{Groups: []metav1.APIGroup{{Name: "apps"}}}
-	if len(w.objects[IngressRoutes.Name]) > 0 {
-		list.Groups = append(list.Groups, metav1.APIGroup{Name: IngressRoutes.Group, Versions: []metav1.GroupVersionForDiscovery{{Version: IngressRoutes.Version}}})
+	for _, kind := range []kube.Kind{IngressRoutes, kube.GatewayClasses} {
+		if len(w.objects[kind.Name]) > 0 {
+			list.Groups = append(list.Groups, metav1.APIGroup{Name: kind.Group, Versions: []metav1.GroupVersionForDiscovery{{Version: kind.Version}}})
+		}
 	}
 	return jsonReply(http.StatusOK, list)
 }
@@ -175,6 +178,10 @@ func (w *World) serveKube(r request) reply {
 		return kubeError(http.StatusForbidden)
 	case verb == "list":
 		return w.list(r, kind, key.Namespace)
+	case verb == "post":
+		return w.create(r)
+	case strings.HasPrefix(parts[4], "/proxy"):
+		return w.containersHealth()
 	case object == nil:
 		return kubeError(http.StatusNotFound)
 	case parts[4] != "":
@@ -248,6 +255,17 @@ func (w *World) patch(r request, object Object) reply {
 	w.Add(patched)
 	w.react(patched)
 	return jsonReply(http.StatusOK, patched)
+}
+
+func (w *World) create(r request) reply {
+	object := &Custom{}
+	if json.Unmarshal(r.body, object) != nil {
+		return kubeError(http.StatusBadRequest)
+	} else if w.objects[object.Kind][keyOf(object)] != nil {
+		return kubeError(http.StatusConflict)
+	}
+	w.Add(object)
+	return jsonReply(http.StatusCreated, object)
 }
 
 func (w *World) review(r request) reply {

@@ -81,6 +81,15 @@ var Scenarios = []Scenario{
 		w.Isolate("blog")
 		w.AddIngressRoute("status", "status.example.com")
 	}},
+	{Name: "istio-probe", About: "A Gateway is Programmed and every route Accepted, and the load balancer forwards nothing", breakIt: func(w *World) {
+		w.UseIstio()
+		w.ProbeListeners()
+	}},
+	{Name: "containers-role", About: "The ALB controller is Contributor, which lacks the data actions", breakIt: func(w *World) {
+		w.UseContainers()
+		w.Revoke(ALBIdentity, ContainersID)
+		w.Grant(ALBIdentity, rbac.Contributor, Group)
+	}},
 	{Name: "reader-only", About: "The routes are wiped, and you may only read", breakIt: func(w *World) {
 		w.Overwrite()
 		w.Caller = may("*/read")

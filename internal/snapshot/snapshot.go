@@ -97,6 +97,7 @@ type Azure struct {
 	TrafficControllers Table[*arm.TrafficController]  `json:"trafficControllers,omitzero"`
 	Frontends          Table[[]arm.TrafficController] `json:"frontends,omitzero"`
 	Associations       Table[[]arm.TrafficController] `json:"associations,omitzero"`
+	SecurityPolicies   Table[[]arm.TrafficController] `json:"securityPolicies,omitzero"`
 
 	VNets          Table[*arm.VNet]           `json:"virtualNetworks,omitzero"`
 	SecurityGroups Table[*arm.SecurityGroup]  `json:"securityGroups,omitzero"`

@@ -124,7 +124,7 @@ func (t *tracer) throughRoutes() {
 		t.toBackends(intended, false)
 		return
 	}
-	if t.request.Protocol == traffic.HTTPS && door.Kind != traffic.Balancer && serving.Listener != nil {
+	if t.request.Protocol == traffic.HTTPS && door.Kind != traffic.Balancer && serving.Listener != nil && serving.Listener.Doubt == "" {
 		t.certificate(serving.Listener.Certificate)
 	} else if door.Kind == traffic.AppGateway {
 		t.meantToBeSecure()
@@ -146,6 +146,8 @@ func (t *tracer) throughRoutes() {
 		t.hop("Rule", Broken, "the rule of "+intended.Source.String()+" is gone, and the request "+destination(route), traffic.AtListener)
 		t.toBackends(intended, false)
 		return
+	case route.Loops(t.request):
+		t.hop("Rule", Broken, route.Source.String()+" redirects the request to itself", traffic.AtRule)
 	case route.Redirect != nil:
 		t.redirect(route)
 	case route.Pool == nil && len(route.Weighted()) == 0 && route.Extended:

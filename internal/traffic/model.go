@@ -124,6 +124,8 @@ type Listener struct {
 	Routes []*Route
 	// Final says that no later listener takes a request that it has no route for.
 	Final bool
+	// Doubt says why it may have routes that are not modelled.
+	Doubt string
 	// Gone says that the live door lacks it.
 	Gone bool
 	// Unlisted keeps it out of lists of routes, where another listener shows the same ones.

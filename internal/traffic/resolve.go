@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"aksdoctor/internal/snapshot"
 )
 
 // Request is what a door routes by.
@@ -80,10 +82,13 @@ func (r *Routing) Resolve(request Request) Match {
 		if listener.Port != request.Port || listener.Private != request.Private || !sameTransport {
 			continue
 		}
-		match.Listener = cmp.Or(match.Listener, listener)
+		match.Listener, match.Doubt = cmp.Or(match.Listener, listener), cmp.Or(match.Doubt, listener.Doubt)
 		for _, route := range listener.Routes {
 			if route.Path.Type == Regexp && route.Path.Pattern == nil {
 				match.Doubt = cmp.Or(match.Doubt, fmt.Sprintf("path %s of %s is a regular expression that only the proxy can evaluate", route.Path, route.Source))
+			}
+			if route.mayMatchUnseen(request) {
+				match.Doubt = cmp.Or(match.Doubt, route.Source.String()+" matches on a credential, whose value is not kept")
 			}
 			if route.Matches(request) {
 				return Match{listener, route, match.Doubt}
@@ -94,6 +99,27 @@ func (r *Routing) Resolve(request Request) Match {
 		}
 	}
 	return match
+}
+
+// HasUnseenValue reports whether the route matches on a value that was not kept.
+func (r *Route) HasUnseenValue() bool {
+	return slices.ContainsFunc(r.Headers, ValueMatch.isUnseen) || slices.ContainsFunc(r.Query, ValueMatch.isUnseen)
+}
+
+func (m ValueMatch) isUnseen() bool { return m.Value == snapshot.NotKept }
+
+func (r *Route) mayMatchUnseen(request Request) bool {
+	return slices.ContainsFunc(r.Headers, func(m ValueMatch) bool { return m.isUnseen() && request.Header.Get(m.Name) != "" }) ||
+		slices.ContainsFunc(r.Query, func(m ValueMatch) bool { return m.isUnseen() && request.Query.Has(m.Name) })
+}
+
+// Loops reports whether the route redirects a request to the request's own URL.
+func (r *Route) Loops(request Request) bool {
+	if r.Redirect == nil || r.Redirect.URL != "" || len(r.Headers) > 0 { // a proxy in front may set the header otherwise next time
+		return false
+	}
+	next := r.Target(request)
+	return next.Protocol == request.Protocol && next.Host == request.Host && next.Port == request.Port && next.Path == request.Path
 }
 
 // Routes yields each route with its listener.

@@ -89,6 +89,32 @@ func (a *Analysis) try(route *Route, ref gatewayv1.ParentReference, listener *Li
 	return Attached, hosts
 }
 
+// WouldTake lists the listeners of a Gateway that would take the route, if it named them so.
+func (a *Analysis) WouldTake(route *Route, ref gatewayv1.ParentReference) (*Gateway, []*Listener) {
+	parent := keyOf(ref.Namespace, ref.Name, route.Namespace)
+	gateway, ok := lists.First(a.Gateways, func(g *Gateway) bool { return g.Key == parent })
+	if !ok {
+		return nil, nil
+	}
+	return gateway, lists.Where(gateway.Listeners, func(l *Listener) bool {
+		outcome, _ := a.try(route, ref, l)
+		return outcome == Attached && l.Owner == gateway.Source()
+	})
+}
+
+// ShutOut lists the HTTPS listeners that have a hostname of an attached route, do not admit it, and serve that hostname for no other.
+func (a *Analysis) ShutOut(route *Route, at Attachment) []*Listener {
+	return lists.Where(at.Gateway.Listeners, func(l *Listener) bool {
+		outcome, _ := a.try(route, at.Ref, l)
+		hosts := intersect(l.Host(), route.Hosts())
+		servesHost := func(other attached) bool {
+			return slices.ContainsFunc(other.hosts, func(host string) bool { return len(intersect(host, hosts)) > 0 })
+		}
+		isShut := outcome == NotAllowed && l.Protocol == gatewayv1.HTTPSProtocolType
+		return isShut && len(hosts) > 0 && !slices.ContainsFunc(l.attached, servesHost)
+	})
+}
+
 // AdmitsFrom says from which namespaces the listener takes routes.
 func (l *Listener) AdmitsFrom() (gatewayv1.FromNamespaces, *metav1.LabelSelector) {
 	namespaces := ptr.Deref(ptr.Deref(l.AllowedRoutes, gatewayv1.AllowedRoutes{}).Namespaces, gatewayv1.RouteNamespaces{})

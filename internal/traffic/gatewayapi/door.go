@@ -85,11 +85,27 @@ func (a *Analysis) newDoor(s *snapshot.Snapshot, gateway *Gateway) *traffic.Door
 	for _, listener := range slices.SortedStableFunc(slices.Values(gateway.Listeners), mostSpecificFirst) {
 		if listener.IsWeb() {
 			listeners = append(listeners, a.split(gateway, door, listener)...)
+		} else if listener.Protocol == gatewayv1.TLSProtocolType {
+			listeners = append(listeners, unmodelled(door, listener))
 		}
 	}
 	door.Wanted = traffic.NewRouting(listeners)
 	door.Wanted.FallsThrough = true
 	return door
+}
+
+// unmodelled keeps a TLS listener's hostname from the HTTPS listeners on the same port.
+func unmodelled(door *traffic.Door, own *Listener) *traffic.Listener {
+	return &traffic.Listener{
+		Name:     string(own.Name),
+		Port:     outerPort(door.Proxies, own.Port),
+		Protocol: traffic.TCP,
+		Hosts:    text.Set([]string{own.Host()}),
+		Wildcard: traffic.AnyLabels,
+		Final:    true,
+		Unlisted: true,
+		Doubt:    "listener " + string(own.Name) + " takes it for a TLSRoute, and that kind is not modelled",
+	}
 }
 
 // bySpecificity puts exact hosts first, then the longest wildcard, and last the host that stands for any.

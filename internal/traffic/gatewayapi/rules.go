@@ -112,7 +112,7 @@ func withMatch(route traffic.Route, match gatewayv1.HTTPRouteMatch) *traffic.Rou
 }
 
 func valueMatch(name gatewayv1.HTTPHeaderName, value string, isPattern bool) traffic.ValueMatch {
-	if isPattern {
+	if isPattern && value != snapshot.NotKept {
 		return traffic.ValueMatch{Name: string(name), Value: traffic.ExampleOf(value), Pattern: wholly(value)}
 	}
 	return traffic.ValueMatch{Name: string(name), Value: value}
@@ -149,6 +149,7 @@ func dropShadowed(listener *traffic.Listener) []traffic.ShadowedPath {
 		conditions := route.Conditions()
 		key := fmt.Sprint(route.Path.Type, route.Path.Value, conditions)
 		switch winner := winners[key]; {
+		case route.HasUnseenValue():
 		case winner != nil:
 			if winner.Source != route.Source && !slices.EqualFunc(winner.Backends, route.Backends, sameService) {
 				shadowed = append(shadowed, traffic.ShadowedPath{Listener: listener, Loser: route, Winner: winner, Advice: "The older route wins. Remove the rule from one of them."})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -91,7 +92,8 @@ func TestTheLongestPrefixWins(t *testing.T) {
 		var ingresses []*snapshot.Ingress
 		requested, want, longest := segments.Draw(r, "request"), "", -1
 		for i, prefix := range rapid.SliceOfN(segments, 1, 6).Draw(r, "prefixes") {
-			ingress := &snapshot.Ingress{Meta: snapshot.Meta{Key: snapshot.Key{Name: fmt.Sprint(i)}}, ClassName: "any"}
+			oldestFirst := snapshot.Meta{Key: snapshot.Key{Name: fmt.Sprint(i)}, Created: time.Unix(int64(i), 0)}
+			ingress := &snapshot.Ingress{Meta: oldestFirst, ClassName: "any"}
 			ingress.Rules = []snapshot.Rule{{Paths: []snapshot.Path{{Path: "/" + strings.Join(prefix, "/"), Type: "Prefix"}}}}
 			ingresses = append(ingresses, ingress)
 			if len(prefix) > longest && slices.Equal(prefix, requested[:min(len(prefix), len(requested))]) {
