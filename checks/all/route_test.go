@@ -83,7 +83,7 @@ var routeFixtures = []fixture{
 	{check: "route-redirect-loop", name: "on both listeners", mentions: list("https://blog.example.com", "sectionName"),
 		both: inTurn(world.UseIstio, onGateway("listeners.0.allowedRoutes", "{namespaces: {from: All}}"),
 			onRoute("rules", "[{filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}]}]")),
-		fault: onRoute("parentRefs", "[{namespace: edge, name: public}]"), lookAlike: onRoute(parent+"sectionName", "http")},
+		fault: onRoute("parentRefs", "[{namespace: edge, name: public}]"), lookAlike: inTurn(onRoute(parent+"sectionName", "http"), secondRoute("/"))},
 	{check: "ingress-route-conflict", name: "not for keys that were not kept", both: inTurn(world.UseIstio, secondRoute("/")), severity: checks.Warning,
 		mentions: list("loses"), fault: byHeader("X-Tenant", "a", "a"), lookAlike: byHeader("X-Api-Key", "a", "b")},
 

@@ -103,9 +103,9 @@ func TestThePersonsSignInComesBeforeTheMachines(t *testing.T) {
 	machine := credentialFunc(func(policy.TokenRequestOptions) (string, error) { return "machine", nil })
 	for cause, want := range map[error]string{
 		nil: "person",
-		errors.New("Please run 'az login' to setup account."): "machine",
-		errors.New("executable not found on path"):            "machine",
-		errors.New("AADSTS700082: the token has expired"):     "person",
+		errors.New("ERROR: Please run 'az login' to setup account"): "machine",
+		errors.New("executable not found on path"):                  "machine",
+		errors.New("AADSTS700082: the token has expired"):           "person",
 	} {
 		person := credentialFunc(func(policy.TokenRequestOptions) (string, error) { return "person", cause })
 		if token, _ := (azure.PersonFirst{Person: person, Machine: machine}).GetToken(t.Context(), policy.TokenRequestOptions{}); token.Token != want {

@@ -26,7 +26,8 @@ import (
 
 // The simulated Gateway, and the Azure resource behind it once it is an Application Gateway for Containers.
 const (
-	GatewayNamespace, GatewayName = "edge", "public"
+	GatewayNamespace = "edge"
+	GatewayName      = "public"
 
 	ContainersID  = Group + "/providers/Microsoft.ServiceNetworking/trafficControllers/agc-shop"
 	ALBIdentity   = "a1b00000-0000-4000-8000-000000000004"
