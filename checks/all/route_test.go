@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"aksdoctor/checks"
@@ -138,6 +139,10 @@ func grpcTo(service string) func(world) {
 	}
 }
 
+func albController(w world) *appsv1.Deployment {
+	return demo.Get[*appsv1.Deployment](w, "azure-alb-system", "alb-controller")
+}
+
 func withoutHealth(w world) {
 	w.UseContainers()
 	w.Forbids = func(_, resource, _ string) bool { return strings.HasPrefix(resource, "pods/proxy") }
@@ -159,6 +164,11 @@ var containersFixtures = []fixture{
 		both: inTurn(world.UseContainers, firewallPolicy, func(w world) { w.Grant(demo.ALBIdentity, rbac.NetworkContributor, wafPolicy) }),
 		fault: func(w world) {
 			w.Custom(kube.ALBFirewalls, "edge", "waf").Status = []byte(`{"conditions":[{"type":"Deployment","status":"False","reason":"DeploymentFailed"}]}`)
+		}},
+	{check: unavailable, name: "the ALB controller is gone", both: world.UseContainers, mentions: list("outlive"),
+		fault: func(w world) { w.Remove(albController(w)) },
+		lookAlike: func(w world) {
+			albController(w).Spec.Template.Spec.Containers[0].Image = "mirror/alb-controller@sha256:ab"
 		}},
 	{check: "agc-identity-broken", name: "subject", both: world.UseContainers, lookAlike: nothing, mentions: list("azure-alb-system:alb-controller-sa"),
 		fault: func(w world) { w.FederateALB("system:serviceaccount:kube-system:alb-controller-sa") }},

@@ -21,7 +21,7 @@ var Unavailable = checks.New(checks.Doc{
 	Reads: "The EndpointSlices and pods of the Service that has a controller's address and, where none is ready, its Deployment or DaemonSet. " +
 		"The pods of istiod and of the ALB controller.",
 	Means: "No proxy of a controller is ready, so all of its routes fail, whatever their status says. " +
-		"While istiod or the ALB controller is down, no change takes effect. A controller whose proxies are not in the cluster is skipped.",
+		"While istiod or the ALB controller is down or gone, no change takes effect. A controller whose proxies are not in the cluster is skipped.",
 	Fix: "Advice, with the reason why the pods are down.",
 }, checks.ForEach(traffic.AtProxy, checks.ProxyDoors, func(p *checks.Pass, door *traffic.Door) {
 	if door.Proxies == nil {
@@ -65,7 +65,7 @@ func controlPlaneDown(p *checks.Pass, door *traffic.Door) {
 	name := text.If(door.ControlPlane == snapshot.Istiod, "istiod", "the ALB controller")
 	planes := lists.Where(p.ControlPlanes.Value, func(plane *snapshot.ControlPlane) bool { return plane.Product == door.ControlPlane })
 	if len(planes) == 0 {
-		p.CannotTell("no Deployment in the cluster has the image of " + name)
+		controlPlaneGone(p, door, name)
 		return
 	}
 	isUp := func(plane *snapshot.ControlPlane) bool {
@@ -85,4 +85,24 @@ func controlPlaneDown(p *checks.Pass, door *traffic.Door) {
 		Because:  []checks.Effect{checks.ClusterStopped},
 	}, door)
 	p.Report(backend.WhyNotReady(p, plane.Namespace, plane.Pods.Value, f))
+}
+
+func controlPlaneGone(p *checks.Pass, door *traffic.Door, name string) {
+	absence := "no Deployment in the cluster has the image of " + name
+	if door.MayBeLedRemotely {
+		p.CannotTell(absence)
+		return
+	}
+	if p.Unknown(p.Partial) {
+		return
+	}
+	p.Report(checks.HoldingUp(checks.Finding{
+		Subject:  checks.Subject{Resource: door.ID}.ForAll(),
+		Detail:   name,
+		Severity: checks.Error,
+		Summary:  "Nothing programs " + door.Name + ", since " + name + " is gone",
+		Evidence: []string{absence, "its class and the last statuses outlive it", "what is programmed still serves, and goes stale as pods move"},
+		Advice:   "Install it again, or enable its add-on.",
+		Because:  []checks.Effect{checks.ClusterStopped},
+	}, door))
 }

@@ -3,7 +3,6 @@ package collect
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -73,7 +72,7 @@ func (r *round) readControlPlanes(products []snapshot.Product) {
 	err := visit(r, query, func(d *appsv1.Deployment) {
 		spec := d.Spec.Template.Spec
 		product, found := lists.First(products, func(product snapshot.Product) bool {
-			return slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return strings.Contains(c.Image, string(product)) })
+			return slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return product.HasImage(c.Image) })
 		})
 		if !found {
 			return

@@ -21,9 +21,14 @@ type Product string
 
 // The products.
 const (
-	Istiod        Product = "/pilot:"
-	ALBController Product = "/alb-controller:"
+	Istiod        Product = "/pilot"
+	ALBController Product = "/alb-controller"
 )
+
+// HasImage reports whether an image is the product's, from any registry, by tag or by digest.
+func (p Product) HasImage(image string) bool {
+	return text.ContainsAny(image+":", string(p)+":", string(p)+"@")
+}
 
 // ALBObject is an object of the ALB controller's own kinds, with the few fields that are read.
 type ALBObject struct {

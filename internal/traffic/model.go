@@ -53,6 +53,8 @@ type Door struct {
 
 	// Down says why the door takes no request at all, and Unknown why that could not be read.
 	Down, Unknown string
+	// MayBeLedRemotely says that its control plane may run in another cluster.
+	MayBeLedRemotely bool
 	// Doubt says why its routing may differ from what is modelled.
 	Doubt string
 	// TakesOtherKinds says that its controller may also serve routes of a kind that is not modelled.

@@ -14,6 +14,7 @@ import (
 // asIstioDoes adds what is particular to a door whose Service and proxies Istio makes.
 func asIstioDoes(s *snapshot.Snapshot, gateway *Gateway, door *traffic.Door) {
 	door.ControlPlane = snapshot.Istiod
+	door.MayBeLedRemotely = !strings.HasPrefix(gateway.Controller, "istio.aks.")
 	if door.Proxies == nil {
 		if s.LoadBalancers.OK() && s.ProxyServices.OK() && s.Partial == "" && len(gateway.Addresses) == 0 {
 			door.Down = "Istio has made no Service for Gateway " + door.Name
