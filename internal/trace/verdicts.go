@@ -22,6 +22,8 @@ type verdicts struct {
 	// about holds the findings by their resource, and shadowed the paths that lose by their door and their winner's source.
 	about    map[string][]*checks.Finding
 	shadowed map[winner][]traffic.ShadowedPath
+	// hosts indexes each finding's hosts, since one outage can name thousands.
+	hosts map[*checks.Finding]traffic.Routing
 }
 
 type winner struct {
@@ -30,7 +32,14 @@ type winner struct {
 }
 
 func newVerdicts(d *doctor.Diagnosis) *verdicts {
-	v := &verdicts{d, map[checks.Place][]*checks.Finding{}, map[checks.Place]string{}, map[string][]*checks.Finding{}, map[winner][]traffic.ShadowedPath{}}
+	v := &verdicts{
+		Diagnosis: d,
+		findings:  map[checks.Place][]*checks.Finding{},
+		gaps:      map[checks.Place]string{},
+		about:     map[string][]*checks.Finding{},
+		shadowed:  map[winner][]traffic.ShadowedPath{},
+		hosts:     map[*checks.Finding]traffic.Routing{},
+	}
 	for _, door := range d.All.Model.Doors {
 		for _, s := range door.Shadowed {
 			at := winner{door, s.Winner.Source.Meta}
@@ -87,7 +96,20 @@ func (t *tracer) touches(f *checks.Finding) bool {
 	case len(f.Services) > 0 || f.Balancer.Name != "" || f.Stage == traffic.AtProxy:
 		return true
 	}
-	return (&traffic.Listener{Hosts: f.Hosts, Wildcard: traffic.Glob}).Accepts(t.request.Host)
+	return len(f.Hosts) == 0 || t.namesHost(f, t.request.Host)
+}
+
+func (v *verdicts) namesHost(f *checks.Finding, host string) bool {
+	index, isBuilt := v.hosts[f]
+	if !isBuilt {
+		var listeners []*traffic.Listener
+		for _, host := range f.Hosts {
+			listeners = append(listeners, &traffic.Listener{Hosts: []string{host}, Wildcard: traffic.Glob})
+		}
+		index = traffic.NewRouting(listeners)
+		v.hosts[f] = index
+	}
+	return len(index.For(host)) > 0
 }
 
 // worst returns the most severe finding at some stages that concerns the request, or nil.
