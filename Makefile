@@ -2,6 +2,8 @@
 CACHE         ?= $(HOME)/.cache/aksdoctor
 CONTROL_PLANE ?= $(CACHE)/control-plane/bin
 TOOLS         ?= $(CACHE)/tools/bin
+# az comes from Debian 13, which takes root, unless this names a folder that has one. Debian 12's cannot load `az network`.
+AZ            ?= $(CACHE)/az/bin
 CONDA          = micromamba create -q -y -c conda-forge -p
 
 .PHONY: build test race lint e2e fuzz bench docs picture dist
@@ -20,9 +22,9 @@ lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run
 
 # Also has az and kubectl parse each command, and OpenTofu judge each piece of HCL, that a fix shows or writes.
-e2e: $(CONTROL_PLANE)/kube-apiserver $(TOOLS)/tofu
+e2e: $(CONTROL_PLANE)/kube-apiserver $(TOOLS)/tofu $(AZ)/az
 	CONTROL_PLANE=$(CONTROL_PLANE) go test -count 1 -tags e2e ./internal/e2e
-	go test -tags e2e -run TestAzAndKubectl ./checks/all
+	PATH="$(AZ):$$PATH" go test -tags e2e -run TestAzAndKubectl ./checks/all
 	TOFU=$(TOOLS)/tofu go test -run 'TestFixHeals|TestSource' ./checks/all ./internal/terraform
 
 FUZZTIME ?= 20s
@@ -48,3 +50,10 @@ $(CONTROL_PLANE)/kube-apiserver:
 
 $(TOOLS)/golangci-lint $(TOOLS)/tofu $(TOOLS)/goreleaser:
 	$(CONDA) $(TOOLS:/bin=) golangci-lint opentofu goreleaser
+
+
+$(AZ)/az:
+	mkdir -p $(AZ)
+	test -d $(AZ)/../debian || mmdebstrap --quiet --variant=essential --include=azure-cli trixie $(AZ)/../debian
+	printf '#!/bin/sh\nexec unshare --net chroot %s az "$$@"\n' $(abspath $(AZ)/../debian) >$@
+	chmod +x $@

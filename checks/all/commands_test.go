@@ -17,9 +17,8 @@ import (
 	"aksdoctor/internal/text"
 )
 
-// beyondDebians lists what Debian's az 2.45 does not know yet, and the network module, which it fails to load.
-// With another az on the path, nothing is left out.
-var beyondDebians = []string{"az aks approuting", "az aks operation", "--pod-ip-allocation-mode", "az network"}
+// needsExtension starts the commands of the azure-firewall extension, which cannot be installed without a network.
+const needsExtension = "az network firewall"
 
 // commandsOf lists the az and kubectl commands that the faulty fixtures print, one of each shape.
 func commandsOf(t *testing.T) map[string][]string {
@@ -58,21 +57,21 @@ func TestAzAndKubectlParseEveryCommand(t *testing.T) {
 	nowhere := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(nowhere.Close)
 	commands := commandsOf(t)
-	az, _ := exec.LookPath("az")
+	settings := t.TempDir()
 	if len(commands) < 20 {
 		t.Fatalf("only %d shapes of command were found", len(commands))
 	}
 	for shape, words := range commands {
 		t.Run(shape, func(t *testing.T) {
 			t.Parallel()
-			if az == "/usr/bin/az" && text.ContainsAny(shape, beyondDebians...) {
-				t.Skip("Debian's az cannot parse it")
+			if strings.HasPrefix(shape, needsExtension) {
+				t.Skip("it needs an extension of az")
 			}
 			if words[0] == "kubectl" {
 				words = append(words, "--help") // it parses the flags first
 			}
 			cmd := exec.CommandContext(t.Context(), words[0], words[1:]...)
-			cmd.Env = append(os.Environ(), "AZURE_CONFIG_DIR="+t.TempDir(), "AZURE_CORE_COLLECT_TELEMETRY=0", "AZURE_EXTENSION_USE_DYNAMIC_INSTALL=no",
+			cmd.Env = append(os.Environ(), "AZURE_CONFIG_DIR="+settings, "AZURE_CORE_COLLECT_TELEMETRY=0", "AZURE_EXTENSION_USE_DYNAMIC_INSTALL=no",
 				"HTTPS_PROXY="+nowhere.URL, "HTTP_PROXY="+nowhere.URL, "NO_PROXY=", "https_proxy="+nowhere.URL, "http_proxy="+nowhere.URL, "no_proxy=")
 			output, err := cmd.CombinedOutput()
 			gotToSignIn := words[0] == "az" && text.ContainsAny(string(output), "az login", "not found. Check the spelling")
