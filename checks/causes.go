@@ -25,7 +25,17 @@ var (
 	RoutesDenied   = Effect{What: "the cluster may not write pod routes"}
 	VaultDenied    = Effect{What: "app routing may not fetch certificates"}
 	WantedIPBad    = Effect{What: "the wanted outbound IP cannot be used"}
+
+	AzureUnreachable = Effect{What: "controllers cannot reach Azure or the API server"}
+	CoreDNSDown      = Effect{What: "CoreDNS is down"}
+	DNSServerSilent  = Effect{What: "the network's DNS server is silent"}
 )
+
+// CannotReach is for a host that the cluster's calls do not get to.
+func CannotReach(host string) Effect { return Effect{What: "the cluster cannot reach " + host} }
+
+// Misresolved is for a private name that gets a wrong answer, or none.
+func Misresolved(host string) Effect { return Effect{What: "DNS is wrong about " + host} }
 
 // NotSyncing is for a door that changes do not reach.
 func NotSyncing(door *traffic.Door) Effect {

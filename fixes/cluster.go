@@ -8,6 +8,7 @@ import (
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 )
@@ -173,4 +174,38 @@ outbound_ip_address_ids = [azurerm_public_ip.egress.id]
 
 `, text.HCL(ip.ID.Name()), text.HCL(group), text.HCL(cluster.Location))) +
 		RoleAssignmentHCL("cluster_egress", "azurerm_public_ip.egress.id", aks.JoinIP(ip.ID).Role, principal)}
+}
+
+// AuthorizeCommand sets the whole list of the API server's authorized ranges.
+func AuthorizeCommand(cluster *arm.Cluster, ranges []string) string {
+	return AzAKS(cluster, "update", "--api-server-authorized-ip-ranges", strings.Join(ranges, ","))
+}
+
+// Authorize plans to add addresses to the API server's authorized ranges.
+func Authorize(cluster *arm.Cluster, addresses []string) *Plan {
+	before := cluster.APIServer.AuthorizedRanges
+	after := slices.Clone(before)
+	for _, address := range addresses {
+		after = append(after, network.IPv4(address).String())
+	}
+	step := &Update{
+		What:     "Add " + text.List(after[len(before):], len(addresses)) + " to the API server's authorized ranges",
+		Resource: cluster.ID,
+		Az:       AuthorizeCommand(cluster, after),
+		UndoAz:   AuthorizeCommand(cluster, before),
+		Joins:    clusterJoins(cluster),
+		Edits:    Edits{{Path: []string{"properties", "apiServerAccessProfile", "authorizedIPRanges"}, From: Value(before), To: Value(after)}},
+	}
+	return &Plan{
+		Title: step.What, Risk: Disruptive, Named: true, Steps: []Step{step},
+		Notes: []string{"All else that leaves from there, such as other networks behind the same firewall, can then reach the API server too.", reconciles},
+		Lasting: Lasting{Terraform: text.FormatHCL(fmt.Sprintf(`resource "azurerm_kubernetes_cluster" "main" {
+# ...
+
+api_server_access_profile {
+authorized_ip_ranges = %s
+}
+}
+`, hclList(after)))},
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/collect"
 	"aksdoctor/internal/doctor"
+	"aksdoctor/internal/network"
 )
 
 // In seconds. A refresh takes about 25 ARM reads, and ARM refills 25 each second.
@@ -36,6 +37,10 @@ type feed struct {
 	unfinished []journal.Entry
 	// followed marks what has been a symptom, and so is not listed as resolved itself.
 	followed map[string]bool
+
+	// question is the way out that is traced, or nil. isAsking says that no read for it has ended yet.
+	question *network.Question
+	isAsking bool
 
 	round  int
 	cancel context.CancelFunc
@@ -62,7 +67,7 @@ func (m *model) read(loud bool) tea.Cmd {
 	f.stop()
 	ctx, cancel := context.WithCancel(m.ctx)
 	f.cancel, f.reading, f.loud = cancel, true, loud
-	d, round, options := m.Doctor, f.round, doctor.Options{Since: f.whole}
+	d, round, options := m.Doctor, f.round, doctor.Options{Since: f.whole, Question: f.question}
 	if loud || f.sinceHealth >= healthEvery {
 		options.Since, f.sinceHealth = nil, 0
 	}
@@ -96,8 +101,11 @@ func (m *model) received(msg readMsg) tea.Cmd {
 	if msg.waiting != "" {
 		return nil
 	}
-	f.reading, f.err, f.idle = false, msg.err, 0
-	m.rebuild()
+	wasAsking := f.isAsking
+	f.reading, f.isAsking, f.err, f.idle = false, false, msg.err, 0
+	if m.rebuild(); wasAsking {
+		m.chooseBrokenHop()
+	}
 	if m.frozen() {
 		return nil
 	}

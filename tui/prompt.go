@@ -13,7 +13,7 @@ import (
 
 func (m *model) askTrace() tea.Cmd {
 	suggested := m.list().selected().url
-	cmd := m.ask("Trace a URL, or egress: ", "", func(typed string) tea.Cmd { return m.trace(cmp.Or(typed, suggested)) })
+	cmd := m.ask("Trace a URL, or egress [HOST] [from NS/POD]: ", "", func(typed string) tea.Cmd { return m.trace(cmp.Or(typed, suggested)) })
 	m.prompt.input.Placeholder = suggested
 	return cmd
 }

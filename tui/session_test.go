@@ -170,6 +170,7 @@ func TestViews(t *testing.T) {
 		start(t, "public-controller", width, height).golden("controller").press("p", "j", "j").golden("plans")
 		start(t, "pod-tainted", width, height).golden("tainted")
 		start(t, "outbound-ip", width, height).golden("outbound").press("t", "enter").golden("egress")
+		start(t, "firewall-blocks", width, height).press("t", "egress db.example.com:5432 from shop", "enter").await("pod api-0").golden("egress-denied")
 		start(t, "istio-probe", width, height).golden("istio").press("2").golden("istio-routes")
 		start(t, "containers-role", width, height).golden("containers").press("2", "enter").golden("containers-trace")
 		start(t, "nginx-crashing", width, height).golden("nginx").press("2").golden("nginx-routes").press("enter").golden("nginx-trace")

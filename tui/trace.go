@@ -8,6 +8,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"aksdoctor/internal/doctor"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/trace"
@@ -18,6 +19,9 @@ const egress = "egress"
 func (m *model) traceRows() []row {
 	if m.feed.Diagnosis == nil {
 		return m.waitingRows()
+	}
+	if m.feed.isAsking {
+		return []row{{key: "asking", text: report.Faint.Render("Reading what lies on the way…")}}
 	}
 	path := m.path()
 	var rows []row
@@ -38,6 +42,9 @@ func (m *model) traceRows() []row {
 		}
 		rows = append(rows, r)
 	}
+	if path.Advice != "" {
+		rows = append(rows, row{key: "advice", text: fmt.Sprintf("%-15s", "  Advice") + path.Advice, title: "Advice", page: path.WriteAdvice})
+	}
 	if path.Answer != nil {
 		answer := text.Line(path.Answer.String())
 		rows = append(rows, row{key: "answer", text: fmt.Sprintf("%-15s", "  Answer") + answer, title: "Answer", page: func(p *report.Page) { p.Line("", answer) }})
@@ -51,8 +58,8 @@ func (m *model) path() trace.Trace {
 
 // trace shows the path of what someone typed.
 func (m *model) trace(typed string) tea.Cmd {
-	if strings.EqualFold(strings.TrimSpace(typed), egress) {
-		return m.showTrace(trace.Egress)
+	if words := strings.Fields(typed); len(words) > 0 && strings.EqualFold(strings.TrimPrefix(words[0], "--"), egress) {
+		return m.traceEgress(words[1:])
 	}
 	target, err := trace.ParseURL(typed)
 	if err != nil {
@@ -65,14 +72,44 @@ func (m *model) trace(typed string) tea.Cmd {
 	})
 }
 
+// traceEgress shows a way out, typed as: DESTINATION from SOURCE. Either part may be left out.
+func (m *model) traceEgress(words []string) tea.Cmd {
+	var source string
+	if i := slices.IndexFunc(words, func(word string) bool { return word == "from" || word == "--source" }); i >= 0 {
+		words, source = words[:i], strings.Join(words[i+1:], " ")
+	}
+	question, err := trace.ParseQuestion(strings.Join(words, " "), source)
+	if err != nil {
+		m.notice = text.Line(err.Error())
+		return nil
+	}
+	m.showTrace(func(d *doctor.Diagnosis) trace.Trace {
+		path, err := trace.Egress(d, question)
+		if err != nil {
+			path.Hops = []trace.Hop{{Name: "Pod", State: trace.Unknown, Detail: text.Line(err.Error())}}
+		}
+		return path
+	})
+	if question == (network.Question{}) || m.frozen() {
+		return nil
+	}
+	m.feed.question, m.feed.isAsking = &question, true
+	m.rebuild()
+	return m.read(false)
+}
+
 // showTrace shows a path, with its first broken hop selected.
 func (m *model) showTrace(follow func(*doctor.Diagnosis) trace.Trace) tea.Cmd {
-	m.traced = follow
+	m.traced, m.feed.question, m.feed.isAsking = follow, nil, false
 	path := m.path()
 	m.lists[traceView], m.tracedTitle, m.back = list{}, "Trace of "+path.Target, m.home()
 	m.show(traceView)
-	m.list().choose(fmt.Sprint(slices.IndexFunc(path.Hops, func(hop trace.Hop) bool { return hop.State == trace.Broken })))
+	m.chooseBrokenHop()
 	return nil
+}
+
+func (m *model) chooseBrokenHop() {
+	m.lists[traceView].choose(fmt.Sprint(slices.IndexFunc(m.path().Hops, func(hop trace.Hop) bool { return hop.State == trace.Broken })))
 }
 
 // home is the view that esc returns to.

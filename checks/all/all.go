@@ -8,6 +8,7 @@ import (
 	"aksdoctor/checks/cluster"
 	"aksdoctor/checks/containers"
 	"aksdoctor/checks/controller"
+	"aksdoctor/checks/dns"
 	"aksdoctor/checks/gateway"
 	"aksdoctor/checks/outbound"
 	"aksdoctor/checks/reach"
@@ -20,7 +21,14 @@ import (
 // Checks is every check. Where two findings could explain a third, the earlier check's does.
 var Checks = []*checks.Check{
 	cluster.Unavailable,
+	cluster.APIUnreachable,
 	cluster.CredentialInvalid,
+	outbound.FirewallBlocks,
+	outbound.IPUnauthorized,
+	dns.Unavailable,
+	dns.ZoneUnlinked,
+	dns.RecordMissing,
+	reach.SubnetFull,
 	controller.AGICConflict,
 	controller.AGICIdentityBroken,
 	controller.AGICRoleMissing,

@@ -43,7 +43,7 @@ type fixture struct {
 	fix fixes.Risk
 }
 
-var fixtures = slices.Concat(agicFixtures, gatewayFixtures, ingressFixtures, networkFixtures, edgeFixtures, proxyFixtures, reportFixtures, routeFixtures, containersFixtures)
+var fixtures = slices.Concat(agicFixtures, gatewayFixtures, ingressFixtures, networkFixtures, edgeFixtures, proxyFixtures, reportFixtures, routeFixtures, containersFixtures, wayOutFixtures)
 
 func (f fixture) build(t *testing.T, change func(world)) (world, *doctor.Doctor, *doctor.Diagnosis) {
 	t.Helper()
@@ -170,8 +170,8 @@ func TestSnapshotReplaysTheSameReport(t *testing.T) {
 func TestEveryCheckHasAFixtureAndAPage(t *testing.T) {
 	seen := map[string]bool{}
 	for _, check := range all.Checks {
-		neverFails := check.ID == "ingress-unread" // it has a test of its own
-		if !neverFails && !slices.ContainsFunc(fixtures, func(f fixture) bool { return f.check == check.ID }) {
+		hasOwnTest := check.ID == "ingress-unread" || check.ID == "cluster-api-unreachable"
+		if !hasOwnTest && !slices.ContainsFunc(fixtures, func(f fixture) bool { return f.check == check.ID }) {
 			t.Errorf("%s has no fixture", check.ID)
 		}
 		if seen[check.ID] || slices.Contains([]string{string(check.Hop), check.Title, check.Reads, check.Means, check.Fix}, "") {

@@ -287,7 +287,7 @@ func TestEveryCommandNamesItsContextOrSubscription(t *testing.T) {
 		for _, found := range report.Of(d).Findings {
 			lines := slices.Concat(found.Evidence, list(found.Advice, found.Snippet), ptr.Deref(found.Fix, report.Fix{}).Commands)
 			for _, command := range anyCommand.FindAllStringSubmatch(strings.Join(lines, "\n"), -1) {
-				if !text.ContainsAny(command[1], "--context demo", "--subscription "+demo.Subscription.Name(), "--ids "+string(demo.Subscription)) {
+				if !text.ContainsAny(command[1], "--context demo", "--subscription "+demo.Subscription.Name(), "--subscription "+demo.HubSubscription.Name(), "--ids "+string(demo.Subscription)) {
 					t.Errorf("it could act on anything: %s", command[1])
 				}
 			}
@@ -302,9 +302,9 @@ func TestAdvisedSecurityRulesDoNotClash(t *testing.T) {
 	})
 	taken, commands := map[string]bool{"allow-inbound-80": true, "199": true, "200": true}, 0
 	for _, f := range d.Findings {
-		for _, flag := range regexp.MustCompile(` --(?:name|priority) (\S+)`).FindAllStringSubmatch(f.Snippet, -1) {
+		for _, flag := range regexp.MustCompile(` --(?:name|priority) (\S+)`).FindAllStringSubmatch(f.Fix.Commands()[0], -1) {
 			if taken[flag[1]] {
-				t.Errorf("%s is taken: %s", flag[1], f.Snippet)
+				t.Errorf("%s is taken: %s", flag[1], f.Fix.Commands())
 			}
 			taken[flag[1]], commands = true, commands+1
 		}

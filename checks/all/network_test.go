@@ -73,14 +73,14 @@ func byPrefix(prefix string) func(world) {
 }
 
 var networkFixtures = []fixture{
-	{check: nsgBlocks, name: "listener", fault: rules("gateway", management, demo.Rule("web", 110, "Allow", "Internet", "80")), mentions: list("nsg-gateway", "port 443", "DenyAllInBound"),
+	{check: nsgBlocks, name: "listener", fix: fixes.Disruptive, fault: rules("gateway", management, demo.Rule("web", 110, "Allow", "Internet", "80")), mentions: list("nsg-gateway", "port 443", "DenyAllInBound"),
 		lookAlike: rules("gateway", management, demo.Rule("office", 110, "Allow", "198.51.100.0/24", "80-443"))},
-	{check: nsgBlocks, name: "management", both: rules("gateway", demo.Rule("web", 110, "Allow", "Internet", "80-443")), mentions: list("65200-65535", "GatewayManager"),
+	{check: nsgBlocks, name: "management", fix: fixes.Disruptive, both: rules("gateway", demo.Rule("web", 110, "Allow", "Internet", "80-443")), mentions: list("65200-65535", "GatewayManager"),
 		fault:     unmanaged,
 		lookAlike: func(w world) { w.AppGateway.Tags.NetworkControl = "True" }},
-	{check: nsgBlocks, name: "backends", both: rules("nodes", demo.Rule("deny-lateral", 200, "Deny", "VirtualNetwork", "*")), fault: cutOff(nothing),
+	{check: nsgBlocks, name: "backends", fix: fixes.Disruptive, both: rules("nodes", demo.Rule("deny-lateral", 200, "Deny", "VirtualNetwork", "*")), fault: cutOff(nothing),
 		symptoms: list(unhealthy), mentions: list("deny-lateral", "--priority 199"), lookAlike: nothing}, // backend health refutes it
-	{check: nsgBlocks, name: "LoadBalancer Service", both: mqtt("203.0.113.40"), fault: rules("nodes"), mentions: list("iot/mqtt", "8883"),
+	{check: nsgBlocks, name: "LoadBalancer Service", fix: fixes.Disruptive, both: mqtt("203.0.113.40"), fault: rules("nodes"), mentions: list("iot/mqtt", "8883"),
 		lookAlike: rules("nodes", demo.Rule("mqtt", 300, "Allow", "Internet", "8883"))},
 
 	{check: "network-route-invalid", name: "gateway", fault: func(w world) { w.AddRoutes("gateway", firewall); unmanaged(w) }, mentions: list("10.41.0.4"),

@@ -161,7 +161,7 @@ var proxyFixtures = []fixture{
 		mentions: list("only-neighbours", "namespace traefik")},
 	{check: "network-policy-blocks", name: "the proxies may not leave", both: behindTraefik, fault: letOut(53), lookAlike: letOut(8080),
 		mentions: list("egress")},
-	{check: nsgBlocks, name: "clients of NGINX", both: behindNginx, mentions: list("port 443"),
+	{check: nsgBlocks, name: "clients of NGINX", fix: fixes.Disruptive, both: behindNginx, mentions: list("port 443"),
 		fault:     rules("nodes", demo.Rule("web", 100, "Allow", "Internet", "80")),
 		lookAlike: rules("nodes", demo.Rule("web", 100, "Allow", "Internet", "80,443"))},
 

@@ -31,7 +31,7 @@ func rolledOut(w world) {
 func behindFirewall(bypass string) func(world) {
 	return func(w world) {
 		walled := vault
-		walled.Firewall = arm.VaultFirewall{Default: "Deny", Bypass: bypass}
+		walled.Firewall = arm.AccessRules{Default: "Deny", Bypass: bypass}
 		w.Put(vault.ID, walled)
 		w.Grant("gateway-principal", rbac.SecretsUser, vault.ID)
 		w.AppGateway.Identity.UserAssigned = map[arm.ID]arm.Principal{gatewayIdentity: {PrincipalID: "gateway-principal"}}
@@ -97,6 +97,6 @@ var reportFixtures = []fixture{
 		mentions: list("would have host shop.example.com"), lookAlike: synced(annotate(agic.ExtraHosts, "news.example.com"))},
 	{check: "gateway-backend-unhealthy", name: "the pods' probe is ignored", both: undeclaredPort, lookAlike: nothing, mentions: list("/ready", "containerPort: 8080"),
 		fault: func(w world) { w.FailProbes("blog", "blog", "Received invalid status code: 404") }},
-	{check: nsgBlocks, name: "the pools are in another application security group", fault: cutOff(inGroup("batch")), lookAlike: inGroup("web"),
+	{check: nsgBlocks, name: "the pools are in another application security group", fix: fixes.Disruptive, fault: cutOff(inGroup("batch")), lookAlike: inGroup("web"),
 		symptoms: list("gateway-backend-unhealthy"), mentions: list("rule rest")},
 }

@@ -180,7 +180,7 @@ var containersFixtures = []fixture{
 		fault: onGateway("listeners.0.port", "8080"), lookAlike: nothing},
 	{check: "network-subnet-invalid", name: "not delegated", both: withoutHealth, lookAlike: nothing, mentions: list("trafficControllers"),
 		fault: func(w world) { w.Subnet("gateway").Delegations = nil }},
-	{check: nsgBlocks, name: "default rules before a recent association", both: world.UseContainers, fault: rules("gateway"), mentions: list("port 443"),
+	{check: nsgBlocks, name: "default rules before a recent association", fix: fixes.Disruptive, both: world.UseContainers, fault: rules("gateway"), mentions: list("port 443"),
 		lookAlike: rules("gateway", demo.Rule("web", 100, "Allow", "Internet", "80,443"))},
 	{check: "network-policy-blocks", name: "the association's subnet", both: withoutHealth, lookAlike: nothing, mentions: list("10.42.0.0/24"),
 		fault: func(w world) { w.Isolate("blog") }},

@@ -48,6 +48,9 @@ func WhyNotReady(p *checks.Pass, namespace string, pods []*snapshot.Pod, f check
 	} else if !slices.ContainsFunc(pods, isSettled) {
 		return f.AsPending("The pods of " + f.Resource + " are starting")
 	}
+	for _, pod := range pods {
+		f.Because = append(f.Because, p.Unreached(snapshot.Key{Namespace: namespace, Name: pod.Name})...)
+	}
 	var first diagnosis
 	for d, own := range lists.Group(pods, func(pod *snapshot.Pod) diagnosis { return diagnose(p, namespace, pod) }) {
 		f.Evidence = append(f.Evidence, "pod "+text.List(text.Names(own, func(pod *snapshot.Pod) string { return pod.Name }), 2)+": "+d.evidence)

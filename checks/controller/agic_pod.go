@@ -31,6 +31,7 @@ var AGICPodFailing = checks.New(checks.Doc{
 	}
 	f := checks.Finding{Subject: appgw.OnAGIC(instance), Door: instance.Door, Severity: checks.Error, Hosts: instance.Hosts(), Causes: []checks.Effect{checks.NotSyncing(instance.Door)}, Because: []checks.Effect{checks.ClusterStopped}}
 	if pod, ok := instance.Deployment.Value.Pod(); ok {
+		f.Because = append(f.Because, p.Unreached(snapshot.Key{Namespace: instance.Namespace, Name: pod.Name})...)
 		f = podFault(p, f, pod)
 	} else {
 		f = noPod(p, f)
@@ -130,7 +131,7 @@ func explained(p *checks.Pass, f checks.Finding) checks.Finding {
 			return f
 		}
 	}
-	f.Because = append(f.Because, appgw.CannotStart(instance))
+	f.Because = append(f.Because, appgw.CannotStart(instance), checks.AzureUnreachable)
 	problem := arm.FindProblem(words)
 	switch meaning := appgw.Decode(problem); {
 	case meaning.Kind == appgw.RightsRefusal && meaning.MayPass && rightsProven(p, instance, problem):

@@ -6,6 +6,7 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/checks/appgw"
+	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/traffic"
 	"aksdoctor/internal/traffic/agic"
 )
@@ -31,6 +32,8 @@ var AGICSyncFailing = checks.New(checks.Doc{
 	}
 	f.Summary, f.Advice = strings.TrimSuffix("Azure refused AGIC's last write: "+problem.Code, ": "), meaning.Advice
 	f.Evidence, f.Because = []string{problem.String()}, []checks.Effect{appgw.Refused(instance, meaning.Kind), appgw.RefusesAll(instance)}
+	pod, _ := instance.Deployment.Value.Pod()
+	f.Because = append(f.Because, p.Unreached(snapshot.Key{Namespace: instance.Namespace, Name: pod.Name})...)
 	switch {
 	case meaning.Kind == appgw.RightsRefusal && meaning.MayPass && !rightsProven(p, instance, problem):
 		f.Advice = "Grant AGIC's identity " + cmp.Or(problem.LackedAction(), "the right that the message names") + ", then restart AGIC."

@@ -84,6 +84,9 @@ func controlPlaneDown(p *checks.Pass, door *traffic.Door) {
 		Snippet:  kube.Deployments.Named(plane.Namespace, plane.Name).Kubectl(p.Context, "describe"),
 		Because:  []checks.Effect{checks.ClusterStopped},
 	}, door)
+	if door.ControlPlane != snapshot.Istiod && plane.Replicas > 0 { // the ALB controller cannot start without Azure
+		f.Because = append(f.Because, checks.AzureUnreachable)
+	}
 	p.Report(backend.WhyNotReady(p, plane.Namespace, plane.Pods.Value, f))
 }
 

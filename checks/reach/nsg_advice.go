@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"aksdoctor/checks"
+	"aksdoctor/fixes"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/network"
 	"aksdoctor/internal/text"
@@ -23,16 +24,26 @@ func blockedBy(p *checks.Pass, step network.Step, flow network.Flow, what string
 			step.Rule, step.Priority, strings.ToLower(direction), strings.ToUpper(protocol), flow.From, flow.To, flow.Ports)},
 		Advice: "Allow it ahead of that rule.",
 	}
-	rule, ok := newRule(p, step.Group, "allow-"+strings.ToLower(direction)+"-"+flow.Ports.String(), step.Priority)
+	rule, ok := newRule(p, step.Group, "allow-"+strings.ToLower(direction)+"-"+text.If(flow.Ports == network.AnyPort, "any", flow.Ports.String()), step.Priority)
 	if !ok {
 		f.Advice = "No priority ahead of that rule is free. Give it a higher number, and then allow the traffic ahead of it."
 		return f
 	}
 	fromAzure := flow.From.Tag == network.GatewayManager || flow.From.Tag == network.LoadBalancer
-	f.Snippet = text.Command("az", "network", "nsg", "rule", "create", "--subscription", id.Subscription(), "--resource-group", id.Group(),
-		"--nsg-name", id.Name(), "--name", rule.Name, "--priority", fmt.Sprint(rule.Props.Priority), "--direction", direction,
-		"--access", "Allow", "--protocol", protocol, "--source-address-prefixes", flow.From.String(),
-		"--destination-address-prefixes", text.If(fromAzure, "*", flow.To.String()), "--destination-port-ranges", flow.Ports.String())
+	rule.Props = arm.SecurityRule{
+		Priority: rule.Props.Priority, Access: "Allow", Direction: direction, Protocol: protocol,
+		Source: flow.From.String(), SourcePort: "*",
+		Destination: text.If(fromAzure, "*", flow.To.String()), Port: flow.Ports.String(),
+	}
+	if flow.Ports == network.AnyPort {
+		rule.Props.Protocol = "*"
+	}
+	if plan := fixes.AllowInGroup(id, rule); p.NodeGroup.Contains(id) {
+		f.Advice += " The group is AKS's own, so aksdoctor does not write to it; removing that rule is the better way."
+		f.Snippet = plan.Commands()[0]
+	} else {
+		f.Fix = plan
+	}
 	return f
 }
 

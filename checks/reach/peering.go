@@ -14,13 +14,25 @@ import (
 	"aksdoctor/internal/traffic/agic"
 )
 
-// PeeringMissing checks that the gateway's network reaches the cluster's.
+// PeeringMissing checks that the peerings on the traffic path carry traffic.
 var PeeringMissing = checks.New(checks.Doc{
-	ID: "network-peering-missing", Hop: checks.Network, Title: "The gateway's network reaches the cluster's",
-	Reads: "The peerings of both virtual networks, and the gateway subnet's routes.",
-	Means: "The gateway and the cluster are in two virtual networks with no connected peering each way. Through a hub, only backend health can tell.",
-	Fix:   "Advice, with the commands.",
-}, checks.ForEach(traffic.AtNetwork, placedGateways, func(p *checks.Pass, instance *agic.Instance) {
+	ID: "network-peering-missing", Hop: checks.Network, Title: "The peerings on the traffic path carry traffic",
+	Reads: "The peerings of the gateway's and the cluster's virtual networks, and their subnets' routes.",
+	Means: "The gateway and the cluster are in two virtual networks with no connected peering each way. Through a hub, only backend health can tell. " +
+		"Or the cluster's route to its firewall, or its DNS server, lies beyond a peering that is not connected.",
+	Fix: "Advice, with the commands.",
+},
+	checks.ForEach(traffic.AtNetwork, placedGateways, gatewayPeerings),
+	checks.ForEach(traffic.AtWayOut, callsAcrossPeerings, hubPeerings))
+
+var callsAcrossPeerings = checks.Calls.Where(func(_ *checks.Pass, calls []network.Call) bool {
+	mayCross := func(s network.Step) bool {
+		return s.By == network.ByPeering || s.By == network.ByRoute && s.Unknown != ""
+	}
+	return slices.ContainsFunc(calls, func(call network.Call) bool { return slices.ContainsFunc(call.Steps, mayCross) })
+})
+
+func gatewayPeerings(p *checks.Pass, instance *agic.Instance) {
 	subnet := subnetOf(p, instance)
 	home, ok := checks.Have(p, aks.VNet(p.Snapshot))
 	if !ok || home.Is(subnet.ID.Parent()) || instance.Probes.ReachAny() {
@@ -36,8 +48,7 @@ var PeeringMissing = checks.New(checks.Doc{
 	for _, pair := range [][2]*arm.VNet{{near, far}, {far, near}} {
 		if gap := peeringGap(pair[0], pair[1]); gap != "" {
 			f.Evidence = append(f.Evidence, gap)
-			f.Snippet += text.Command("az", "network", "vnet", "peering", "create", "--subscription", pair[0].ID.Subscription(), "--resource-group", pair[0].ID.Group(),
-				"--vnet-name", pair[0].Name, "--name", "to-"+pair[1].Name, "--remote-vnet", string(pair[1].ID), "--allow-vnet-access") + "\n"
+			f.Snippet += peeringCommand(pair[0].ID, pair[1].ID) + "\n"
 		}
 	}
 	switch w := wayOf(p, instance.Door); {
@@ -47,7 +58,12 @@ var PeeringMissing = checks.New(checks.Doc{
 	default:
 		p.Report(w.cutsOff(w.targets, f))
 	}
-}))
+}
+
+func peeringCommand(from, to arm.ID) string {
+	return text.Command("az", "network", "vnet", "peering", "create", "--subscription", from.Subscription(), "--resource-group", from.Group(),
+		"--vnet-name", from.Name(), "--name", "to-"+to.Name(), "--remote-vnet", string(to), "--allow-vnet-access")
+}
 
 func peeringGap(from, to *arm.VNet) string {
 	for _, peering := range from.Peerings {

@@ -1,6 +1,7 @@
 package reach
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,13 +25,14 @@ import (
 var RouteInvalid = checks.New(checks.Doc{
 	ID: "network-route-invalid", Hop: checks.Network, Title: "No route turns the traffic aside",
 	Reads: "The route tables of the gateway's and the nodes' subnets. Routes learnt over BGP cannot be read.",
-	Means: "A route drops the traffic to the pods. Or a default route to a firewall breaks a gateway that is not network-isolated, " +
-		"or sends a public Service's replies out by another way than its requests came.",
+	Means: "A route drops the traffic to the pods, or to what the cluster must reach, or the subnet has no address to leave from. Or a default route to a firewall breaks a gateway that is not network-isolated, " +
+		"or sends a public Service's replies out by another way than its requests came. Behind an Azure Firewall, its DNAT rules are judged too.",
 	Fix: "Advice.",
 },
 	checks.ForEach(traffic.AtInboundFilter, placedGateways, gatewayDetour),
 	checks.ForEach(traffic.AtInboundFilter, placedContainers, containersDetour),
 	checks.ForEach(traffic.AtNetwork, ways, droppedRoutes),
+	checks.ForEach(traffic.AtWayOut, checks.Calls, deadEnds),
 	checks.ForEach(traffic.AtInboundFilter, publicServices, func(p *checks.Pass, service *snapshot.Service) {
 		for _, subnet := range p.NodeSubnets() {
 			serviceDetour(p, service, subnet)
@@ -92,6 +94,12 @@ func serviceDetour(p *checks.Pass, service *snapshot.Service, subnet *arm.Subnet
 		Summary:  fmt.Sprintf("Replies of public Service %s go to %s", service.Key, route.Props.Via()),
 		Evidence: []string{routeText(route, subnet), "requests come in at " + text.Brief(service.Addresses) + ", so the next hop sees only half of each connection"},
 		Advice:   "Make the Service internal, and publish it through the firewall.", Snippet: fixes.AnnotationYAML(aks.InternalBalancer, "true")}
+	if firewall, addresses := p.Network.FirewallOf(subnet); firewall != nil {
+		if !p.Unknown(cmp.Or(firewall.Unknown, addresses.Unknown)) {
+			publishedByFirewall(p, f, service, routes, firewall, addresses.Addresses)
+		}
+		return
+	}
 	direct := text.Names(slices.Collect(maps.Values(routes)), func(r arm.Part[arm.Route]) string {
 		if strings.EqualFold(r.Props.NextHop, "Internet") {
 			return r.Props.Prefix
@@ -101,6 +109,31 @@ func serviceDetour(p *checks.Pass, service *snapshot.Service, subnet *arm.Subnet
 	if len(direct) > 0 {
 		f.Severity, f.Summary = checks.Info, fmt.Sprintf("Public Service %s can answer only %s", service.Key, text.Brief(direct))
 		f.Advice, f.Snippet = "That works if a firewall at that address forwards clients to it, which cannot be read.", ""
+	}
+	p.Report(f)
+}
+
+// publishedByFirewall judges a public Service behind an Azure Firewall. It works where a DNAT rule forwards to it,
+// and the replies to each of the firewall's own addresses go straight out.
+func publishedByFirewall(p *checks.Pass, f checks.Finding, service *snapshot.Service, routes network.Routes, firewall *network.Firewall, own []string) {
+	var rule *network.FirewallRule
+	for _, port := range service.Ports {
+		rule = cmp.Or(rule, firewall.Forwarding(service.Addresses[0], port.Port))
+	}
+	unrouted := lists.Where(own, func(address string) bool {
+		route, _ := routes.Lookup(network.IPv4(address), nil)
+		return !strings.EqualFold(route.Props.NextHop, "Internet")
+	})
+	switch {
+	case rule == nil:
+		f.Evidence = append(f.Evidence, "no DNAT rule of "+firewall.ID.Label()+" forwards to it")
+	case len(unrouted) > 0:
+		f.Evidence = append(f.Evidence, rule.String()+" forwards to it, from any of the firewall's addresses")
+		f.Advice, f.Snippet = "Add a route to Internet for "+text.Brief(unrouted)+", each as a /32.", ""
+	default:
+		f.Severity, f.Snippet = checks.Info, ""
+		f.Summary = fmt.Sprintf("Public Service %s answers only through the firewall, at %s", service.Key, text.Brief(rule.Destinations))
+		f.Evidence, f.Advice = []string{f.Evidence[0], rule.String() + " forwards to it"}, "Give clients the firewall's address, not the Service's."
 	}
 	p.Report(f)
 }

@@ -103,9 +103,7 @@ func clashingRange(prefix netip.Prefix, cluster *arm.Cluster) string {
 	return ""
 }
 
-func delegated(subnet *arm.Subnet) bool {
-	return slices.ContainsFunc(subnet.Delegations, func(d arm.Part[arm.Delegation]) bool { return strings.EqualFold(d.Props.Service, gatewayDelegation) })
-}
+func delegated(subnet *arm.Subnet) bool { return subnet.IsDelegatedTo(gatewayDelegation) }
 
 func delegate(subnet *arm.Subnet) string {
 	return text.Command("az", "network", "vnet", "subnet", "update", "--ids", string(subnet.ID), "--delegations", gatewayDelegation)

@@ -44,6 +44,7 @@ type (
 	updateStep struct{ *fixes.Update }
 	poolStep   struct{ *fixes.AddPool }
 	startStep  struct{ *fixes.Start }
+	partStep   struct{ *fixes.AddPart }
 )
 
 func senderOf(step fixes.Step) sender {
@@ -62,6 +63,8 @@ func senderOf(step fixes.Step) sender {
 		return updateStep{step}
 	case *fixes.AddPool:
 		return poolStep{step}
+	case *fixes.AddPart:
+		return partStep{step}
 	case *fixes.Start:
 		return startStep{step}
 	}

@@ -28,6 +28,7 @@ var (
 		"subnets": rbac.JoinSubnet, "publicipaddresses": rbac.JoinPublicIP, "publicipprefixes": rbac.JoinPrefix,
 		"userassignedidentities": rbac.AssignIdentity,
 		"workspaces":             "Microsoft.OperationalInsights/workspaces/sharedkeys/read",
+		"virtualnetworks":        "Microsoft.Network/virtualNetworks/join/action",
 		"routetables":            "Microsoft.Network/routeTables/join/action",
 		"networksecuritygroups":  "Microsoft.Network/networkSecurityGroups/join/action",
 	}

@@ -102,7 +102,7 @@ func NewRecord(step fixes.Step, context string) Record {
 
 // Decode returns the step that the record holds.
 func (r Record) Decode() (fixes.Step, error) {
-	for _, step := range []fixes.Step{&fixes.Grant{}, &fixes.Restart{}, &fixes.Patch{}, &fixes.Delete{}, &fixes.Update{}, &fixes.AddPool{}, &fixes.Start{}, &fixes.Create{}} {
+	for _, step := range []fixes.Step{&fixes.Grant{}, &fixes.Restart{}, &fixes.Patch{}, &fixes.Delete{}, &fixes.Update{}, &fixes.AddPool{}, &fixes.Start{}, &fixes.Create{}, &fixes.AddPart{}} {
 		if step.Kind() == r.Kind {
 			return step, json.Unmarshal(r.Step, step)
 		}

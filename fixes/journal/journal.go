@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"github.com/natefinch/atomic"
 
 	"aksdoctor/fixes"
+	"aksdoctor/internal/state"
 	"aksdoctor/internal/text"
 )
 
@@ -33,17 +33,7 @@ const entryLimitMiB = 16
 type Journal struct{ Dir string }
 
 // User is the journal in the user's state folder.
-func User() Journal {
-	state := os.Getenv("XDG_STATE_HOME")
-	if runtime.GOOS == "windows" {
-		state = cmp.Or(state, os.Getenv("LOCALAPPDATA"))
-	}
-	if state == "" {
-		home, _ := os.UserHomeDir() // with no home, the first write fails and names the folder
-		state = filepath.Join(cmp.Or(home, string(filepath.Separator)), ".local", "state")
-	}
-	return Journal{filepath.Join(state, "aksdoctor", "journal")}
-}
+func User() Journal { return Journal{filepath.Join(state.Dir(), "journal")} }
 
 func (j Journal) unwritable(err error) error {
 	return fmt.Errorf("cannot write the journal in %s (%w); set XDG_STATE_HOME to a folder that you may write", j.Dir, err)

@@ -86,23 +86,28 @@ func WantedIP(s *snapshot.Snapshot) snapshot.Read[*arm.PublicIP] {
 
 // FullScale is the most nodes that the cluster can have at once: each pool at its maximum, and the surge of an upgrade.
 func FullScale(cluster *arm.Cluster) (nodes, surge int) {
-	usualSurge := "10%"
-	if running, err := version.ParseGeneric(cluster.Version); err == nil && running.LessThan(version.MajorMinor(1, 32)) {
-		usualSurge = "1"
-	}
 	for _, pool := range cluster.Pools {
 		size := pool.Nodes()
 		if pool.AutoScaling {
 			size = max(size, pool.MaxCount)
 		}
-		number, percent := strings.CutSuffix(cmp.Or(pool.Upgrade.MaxSurge, usualSurge), "%")
-		extra, _ := strconv.Atoi(number)
-		if percent {
-			extra = (size*extra + 99) / 100
-		}
-		nodes, surge = nodes+size, surge+min(extra, size)
+		nodes, surge = nodes+size, surge+Surge(cluster, pool, size)
 	}
 	return nodes, surge
+}
+
+// Surge is how many extra nodes an upgrade gives a pool of some size.
+func Surge(cluster *arm.Cluster, pool arm.Pool, size int) int {
+	usual := "10%"
+	if running, err := version.ParseGeneric(cluster.Version); err == nil && running.LessThan(version.MajorMinor(1, 32)) {
+		usual = "1"
+	}
+	number, percent := strings.CutSuffix(cmp.Or(pool.Upgrade.MaxSurge, usual), "%")
+	extra, _ := strconv.Atoi(number)
+	if percent {
+		extra = (size*extra + 99) / 100
+	}
+	return min(extra, size)
 }
 
 // OutboundAddresses counts the IPv4 addresses of the load balancer's outbound rule.

@@ -2,7 +2,9 @@
 package aks
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/snapshot"
@@ -80,4 +82,21 @@ func VNet(s *snapshot.Snapshot) snapshot.Read[arm.ID] {
 // Balancer is the ID of the cluster's public load balancer.
 func Balancer(nodeGroup arm.ID) arm.ID {
 	return nodeGroup.Provider("Microsoft.Network/loadBalancers/kubernetes")
+}
+
+// AddressesPerNode is how many of a subnet's addresses a new node of a pool takes. usual is the subnet of a pool that names none.
+func AddressesPerNode(cluster *arm.Cluster, pool arm.Pool, subnet, usual arm.ID) int {
+	const block = 16
+	podsShareSubnet := strings.EqualFold(cluster.Network.Plugin, "azure") && !cluster.Network.Overlay() && pool.PodSubnet == ""
+	switch {
+	case pool.PodSubnet.Is(subnet) && strings.EqualFold(pool.PodIPMode, "StaticBlock"):
+		return (pool.MaxPods + block) / block * block
+	case pool.PodSubnet.Is(subnet): // more come as pods do
+		return block
+	case !cmp.Or(pool.Subnet, usual).Is(subnet):
+		return 0
+	case podsShareSubnet:
+		return 1 + pool.MaxPods
+	}
+	return 1
 }

@@ -38,6 +38,7 @@ type ClusterProperties struct {
 		AGIC        AGICAddon       `json:"ingressApplicationGateway,omitzero"`
 		HTTPRouting Switch          `json:"httpApplicationRouting,omitzero"`
 		Monitoring  MonitoringAddon `json:"omsagent,omitzero"`
+		Policy      Switch          `json:"azurepolicy,omitzero"`
 	} `json:"addonProfiles,omitzero"`
 	Ingress struct {
 		AppRouting AppRouting `json:"webAppRouting,omitzero"`
@@ -45,7 +46,18 @@ type ClusterProperties struct {
 	APIServer struct {
 		Private          bool     `json:"enablePrivateCluster,omitzero"`
 		AuthorizedRanges []string `json:"authorizedIPRanges,omitzero"`
+		// Zone is "system", "none" or the ID of a private zone.
+		Zone   string `json:"privateDNSZone,omitzero"`
+		InVNet bool   `json:"enableVnetIntegration,omitzero"`
+		Subnet ID     `json:"subnetId,omitzero"`
 	} `json:"apiServerAccessProfile,omitzero"`
+	// Proxy leaves out the proxy's address, which can hold a password.
+	Proxy *struct {
+		Enabled *bool `json:"enabled,omitzero"`
+	} `json:"httpProxyConfig,omitzero"`
+	Bootstrap struct {
+		Source string `json:"artifactSource,omitzero"`
+	} `json:"bootstrapProfile,omitzero"`
 	OIDC struct {
 		Issuer string `json:"issuerURL,omitzero"`
 	} `json:"oidcIssuerProfile,omitzero"`
@@ -69,6 +81,14 @@ func (c Cluster) Serves(host string) bool {
 	return host != "" && slices.ContainsFunc([]string{c.FQDN, c.PrivateFQDN, c.PortalFQDN},
 		func(name string) bool { return strings.EqualFold(name, host) })
 }
+
+// UsesProxy reports whether the nodes reach the Internet through an HTTP proxy.
+func (c Cluster) UsesProxy() bool {
+	return c.Proxy != nil && (c.Proxy.Enabled == nil || *c.Proxy.Enabled)
+}
+
+// HasPublicAPI reports whether the nodes reach the API server at a public address.
+func (c Cluster) HasPublicAPI() bool { return !c.APIServer.Private && !c.APIServer.InVNet }
 
 // ProvisionsNodes reports whether AKS makes nodes on demand, which belong to no pool.
 func (c Cluster) ProvisionsNodes() bool { return strings.EqualFold(c.Provisioning.Mode, "Auto") }
@@ -121,7 +141,12 @@ type Pool struct {
 		MaxSurge string `json:"maxSurge,omitzero"`
 	} `json:"upgradeSettings,omitzero"`
 	PodIPMode string `json:"podIPAllocationMode,omitzero"`
-	Network   struct {
+	MaxPods   int    `json:"maxPods,omitzero"`
+	PublicIPs bool   `json:"enableNodePublicIP,omitzero"`
+	LocalDNS  struct {
+		State string `json:"state,omitzero"`
+	} `json:"localDNSProfile,omitzero"`
+	Network struct {
 		Groups []ID `json:"applicationSecurityGroups,omitzero"`
 	} `json:"networkProfile,omitzero"`
 	// Machines stands in for Count and VMSize in a pool of type VirtualMachines.
@@ -174,6 +199,9 @@ func (n NetworkProfile) Kubenet() bool { return strings.EqualFold(n.Plugin, "kub
 // Overlay reports whether pods are on Azure CNI Overlay.
 func (n NetworkProfile) Overlay() bool { return strings.EqualFold(n.PluginMode, "overlay") }
 
+// Cilium reports whether Cilium carries the pods' traffic.
+func (n NetworkProfile) Cilium() bool { return strings.EqualFold(n.Dataplane, "cilium") }
+
 // Basic reports whether the cluster has a Basic load balancer.
 func (n NetworkProfile) Basic() bool { return strings.EqualFold(n.LoadBalancerSKU, "basic") }
 
@@ -187,7 +215,7 @@ func (n NetworkProfile) EgressByLoadBalancer() bool {
 
 // EnforcesPolicy reports whether AKS runs an engine for NetworkPolicies.
 func (n NetworkProfile) EnforcesPolicy() bool {
-	return n.Policy != "" && !strings.EqualFold(n.Policy, "none") || strings.EqualFold(n.Dataplane, "cilium")
+	return n.Policy != "" && !strings.EqualFold(n.Policy, "none") || n.Cilium()
 }
 
 // LoadBalancerProfile is the egress through the cluster's load balancer.

@@ -16,6 +16,8 @@ type TrafficController struct {
 		WAFPolicy Ref    `json:"wafPolicy,omitzero"`
 		FQDN      string `json:"fqdn,omitzero"`
 		Subnet    Ref    `json:"subnet,omitzero"`
+		// Hosts are where the ALB controller sends its configuration.
+		Hosts []string `json:"configurationEndpoints,omitzero"`
 	} `json:"properties"`
 }
 

@@ -73,6 +73,18 @@ func (id ID) Kind() string {
 	return strings.ToLower(s[max(len(s)-2, 0)])
 }
 
+// Collection is the list of all resources of a top-level resource's type in its subscription, or "" for any other ID.
+func (id ID) Collection() ID {
+	const topLevel = 8
+	if s := id.segments(); len(s) == topLevel {
+		return id.SubscriptionID().Provider(s[5] + "/" + s[6])
+	}
+	return ""
+}
+
+// IsCollection reports whether id names a list of resources, and not one of them.
+func (id ID) IsCollection() bool { return len(id.segments())%2 == 1 }
+
 // Valid reports whether id is a path that stays where it says. IDs also come from ConfigMaps and annotations.
 func (id ID) Valid() bool {
 	s := id.segments()
@@ -89,6 +101,9 @@ var nouns = map[string]string{
 	"userassignedidentities": "identity", "routetables": "route table", "networksecuritygroups": "security group",
 	"dnszones": "DNS zone", "privatednszones": "private DNS zone", "vaults": "Key Vault", "secrets": "secret", "managedclusters": "cluster",
 	"agentpools": "node pool", "loadbalancers": "load balancer", "subscriptions": "subscription",
+	"azurefirewalls": "firewall", "firewallpolicies": "firewall policy", "ipgroups": "IP group", "natgateways": "NAT gateway",
+	"privateendpoints": "private endpoint", "storageaccounts": "storage account", "registries": "registry",
+	"virtualhubs": "hub", "dnsresolvers": "private resolver", "dnsforwardingrulesets": "forwarding ruleset",
 	"applicationgatewaywebapplicationfirewallpolicies": "WAF policy",
 }
 

@@ -135,17 +135,9 @@ type VaultProperties struct {
 	RBAC     bool           `json:"enableRbacAuthorization,omitzero"`
 	Policies []AccessPolicy `json:"accessPolicies,omitzero"`
 
-	PublicAccess     string        `json:"publicNetworkAccess,omitzero"`
-	Firewall         VaultFirewall `json:"networkAcls,omitzero"`
-	PrivateEndpoints []Ref         `json:"privateEndpointConnections,omitzero"`
-}
-
-// VaultFirewall says from where a vault may be reached.
-type VaultFirewall struct {
-	Default   string `json:"defaultAction,omitzero"`
-	Bypass    string `json:"bypass,omitzero"`
-	Addresses []Word `json:"ipRules,omitzero"`
-	Subnets   []Ref  `json:"virtualNetworkRules,omitzero"`
+	PublicAccess     string      `json:"publicNetworkAccess,omitzero"`
+	Firewall         AccessRules `json:"networkAcls,omitzero"`
+	PrivateEndpoints []Ref       `json:"privateEndpointConnections,omitzero"`
 }
 
 // Complete implements the check for hollow replies.

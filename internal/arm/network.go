@@ -16,10 +16,18 @@ type VNetProperties struct {
 	Space    AddressSpace    `json:"addressSpace,omitzero"`
 	Subnets  []Subnet        `json:"subnets,omitzero"`
 	Peerings []Part[Peering] `json:"virtualNetworkPeerings,omitzero"`
+	DHCP     struct {
+		DNSServers []string `json:"dnsServers,omitzero"`
+	} `json:"dhcpOptions,omitzero"`
+	// NATGateway serves the subnets that have none of their own.
+	NATGateway Ref `json:"defaultPublicNatGateway,omitzero"`
 }
 
 // Complete implements the check for hollow replies.
-func (v VNet) Complete() bool { return v.ID != "" && len(v.Space.Prefixes) > 0 && v.Subnets != nil }
+func (v VNet) Complete() bool {
+	isHollow := func(subnet Subnet) bool { return subnet.ID == "" }
+	return v.ID != "" && len(v.Space.Prefixes) > 0 && v.Subnets != nil && !slices.ContainsFunc(v.Subnets, isHollow)
+}
 
 // AddressSpace is a list of CIDR ranges.
 type AddressSpace struct {
@@ -41,6 +49,31 @@ type SubnetProperties struct {
 	RouteTable    Ref                `json:"routeTable,omitzero"`
 	NATGateway    Ref                `json:"natGateway,omitzero"`
 	Delegations   []Part[Delegation] `json:"delegations,omitzero"`
+
+	ServiceEndpoints []ServiceEndpoint `json:"serviceEndpoints,omitzero"`
+	PrivateEndpoints []Ref             `json:"privateEndpoints,omitzero"`
+	// EndpointPolicies says whether routes and security groups apply to the private endpoints.
+	EndpointPolicies string `json:"privateEndpointNetworkPolicies,omitzero"`
+	DefaultOutbound  *bool  `json:"defaultOutboundAccess,omitzero"`
+	// FirstCard shows whether anything has an address here, without keeping thousands of IDs.
+	FirstCard [1]Ref `json:"ipConfigurations,omitzero"`
+}
+
+// ServiceEndpoint takes a subnet's traffic for one kind of Azure service straight there.
+type ServiceEndpoint struct {
+	Service string `json:"service"`
+}
+
+// Usage is how many addresses a subnet has, and how many are taken.
+type Usage struct {
+	Resource
+	Taken float64 `json:"currentValue"`
+	Limit float64 `json:"limit"`
+}
+
+// IsDelegatedTo reports whether the subnet is handed to a service.
+func (s Subnet) IsDelegatedTo(service string) bool {
+	return slices.ContainsFunc(s.Delegations, func(d Part[Delegation]) bool { return strings.EqualFold(d.Props.Service, service) })
 }
 
 // Ranges lists the subnet's CIDR ranges.
@@ -65,6 +98,7 @@ type Peering struct {
 	State          string       `json:"peeringState,omitzero"`
 	Access         *bool        `json:"allowVirtualNetworkAccess,omitzero"`
 	RemoteGateways bool         `json:"useRemoteGateways,omitzero"`
+	Forwarded      *bool        `json:"allowForwardedTraffic,omitzero"`
 }
 
 // Open reports whether the peering carries traffic.
@@ -117,7 +151,8 @@ func (r SecurityRule) ToPorts() []string { return oneOrMany(r.Port, r.Ports) }
 type RouteTable struct {
 	Resource
 	Properties struct {
-		Routes []Part[Route] `json:"routes"`
+		Routes     []Part[Route] `json:"routes"`
+		IgnoresBGP bool          `json:"disableBgpRoutePropagation,omitzero"`
 	} `json:"properties"`
 }
 

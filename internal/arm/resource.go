@@ -17,9 +17,15 @@ type Resource struct {
 // Complete reports whether a reply held enough to judge by. A hollow reply is a failed read, not an empty resource.
 func (r Resource) Complete() bool { return r.ID != "" }
 
+// ResourceID lets code that takes any resource get at its ID.
+func (r Resource) ResourceID() ID { return r.ID }
+
+// Region is the location as host names and service tags spell it.
+func (r Resource) Region() string { return strings.ToLower(strings.ReplaceAll(r.Location, " ", "")) }
+
 // In reports whether the resource is in a region, which ARM spells both "westeurope" and "West Europe".
 func (r Resource) In(location string) bool {
-	return strings.EqualFold(strings.ReplaceAll(r.Location, " ", ""), strings.ReplaceAll(location, " ", ""))
+	return r.Region() == Resource{Location: location}.Region()
 }
 
 // Tags are the tags that Azure, AKS and AGIC give a meaning.

@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/servicenetworking/armservicenetworking"
+	"k8s.io/utils/ptr"
 
 	"aksdoctor/internal/arm"
 )
@@ -29,6 +30,12 @@ var networkGets = map[string]networkRead{
 	"publicipprefixes":      getWith(armnetwork.NewPublicIPPrefixesClient, (*armnetwork.PublicIPPrefixesClient).Get),
 	"routetables":           getWith(armnetwork.NewRouteTablesClient, (*armnetwork.RouteTablesClient).Get),
 	"virtualnetworks":       getWith(armnetwork.NewVirtualNetworksClient, (*armnetwork.VirtualNetworksClient).Get),
+
+	"azurefirewalls":    getWith(armnetwork.NewAzureFirewallsClient, (*armnetwork.AzureFirewallsClient).Get),
+	"firewallpolicies":  getWith(armnetwork.NewFirewallPoliciesClient, (*armnetwork.FirewallPoliciesClient).Get),
+	"ipgroups":          getWith(armnetwork.NewIPGroupsClient, (*armnetwork.IPGroupsClient).Get),
+	"networkinterfaces": getWith(armnetwork.NewInterfacesClient, (*armnetwork.InterfacesClient).Get),
+	"privateendpoints":  getWith(armnetwork.NewPrivateEndpointsClient, (*armnetwork.PrivateEndpointsClient).Get),
 
 	"trafficcontrollers": getWith(
 		armservicenetworking.NewTrafficControllerInterfaceClient, (*armservicenetworking.TrafficControllerInterfaceClient).Get),
@@ -49,6 +56,57 @@ var networkLists = map[string]networkRead{
 	"publicipaddresses":     listWith(armnetwork.NewPublicIPAddressesClient, (*armnetwork.PublicIPAddressesClient).NewListPager),
 	"routetables":           listWith(armnetwork.NewRouteTablesClient, (*armnetwork.RouteTablesClient).NewListPager),
 	"virtualnetworks":       listWith(armnetwork.NewVirtualNetworksClient, (*armnetwork.VirtualNetworksClient).NewListPager),
+
+	"usages":         listBelow(armnetwork.NewVirtualNetworksClient, (*armnetwork.VirtualNetworksClient).NewListUsagePager),
+	"routingintent":  listBelow(armnetwork.NewRoutingIntentClient, (*armnetwork.RoutingIntentClient).NewListPager),
+	"hubroutetables": listBelow(armnetwork.NewHubRouteTablesClient, (*armnetwork.HubRouteTablesClient).NewListPager),
+	"hubvirtualnetworkconnections": listBelow(
+		armnetwork.NewHubVirtualNetworkConnectionsClient, (*armnetwork.HubVirtualNetworkConnectionsClient).NewListPager),
+	"rulecollectiongroups": listBelow(
+		armnetwork.NewFirewallPolicyRuleCollectionGroupsClient, (*armnetwork.FirewallPolicyRuleCollectionGroupsClient).NewListPager),
+	"privatednszonegroups": listBelow(armnetwork.NewPrivateDNSZoneGroupsClient,
+		func(c *armnetwork.PrivateDNSZoneGroupsClient, group, endpoint string, o *armnetwork.PrivateDNSZoneGroupsClientListOptions,
+		) *runtime.Pager[armnetwork.PrivateDNSZoneGroupsClientListResponse] {
+			return c.NewListPager(endpoint, group, o) // this one takes the group last
+		}),
+}
+
+// subscriptionLists list what is in a whole subscription, by the collection's name.
+var subscriptionLists = map[string]networkRead{
+	"azurefirewalls":    listAll(armnetwork.NewAzureFirewallsClient, (*armnetwork.AzureFirewallsClient).NewListAllPager),
+	"firewallpolicies":  listAll(armnetwork.NewFirewallPoliciesClient, (*armnetwork.FirewallPoliciesClient).NewListAllPager),
+	"privateendpoints":  listAll(armnetwork.NewPrivateEndpointsClient, (*armnetwork.PrivateEndpointsClient).NewListBySubscriptionPager),
+	"publicipaddresses": listAll(armnetwork.NewPublicIPAddressesClient, (*armnetwork.PublicIPAddressesClient).NewListAllPager),
+}
+
+// ServiceTags reads the ranges of every service tag of the cloud, by its name in lower case. That takes megabytes.
+func (c *Client) ServiceTags(ctx context.Context, subscription, region string) (map[string][]string, error) {
+	client, err := armnetwork.NewServiceTagsClient(subscription, c.token, c.options)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := client.List(ctx, region, nil)
+	if err != nil {
+		return nil, explain(err)
+	}
+	tags := map[string][]string{}
+	for _, tag := range reply.Values {
+		if tag == nil || tag.Properties == nil {
+			continue
+		}
+		name := strings.ToLower(ptr.Deref(tag.Name, ""))
+		for _, prefix := range tag.Properties.AddressPrefixes {
+			tags[name] = append(tags[name], ptr.Deref(prefix, ""))
+		}
+	}
+	if len(tags) == 0 {
+		return nil, hollow("/serviceTags")
+	}
+	return tags, nil
+}
+
+func listAll[C, O, R any](connect newClient[C], list func(C, *O) *runtime.Pager[R]) networkRead {
+	return listBelow(connect, func(client C, _, _ string, options *O) *runtime.Pager[R] { return list(client, options) })
 }
 
 func getWith[C, O, R any](connect newClient[C], get func(C, context.Context, string, string, *O) (R, error)) networkRead {

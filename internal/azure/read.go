@@ -27,6 +27,12 @@ var apiVersions = map[string]string{
 	"microsoft.managedidentity":     "2023-01-31",
 	"microsoft.network":             "2024-05-01",
 	"microsoft.resources":           "2021-04-01",
+
+	"microsoft.containerregistry":             "2025-11-01",
+	"microsoft.network/dnsforwardingrulesets": "2022-07-01",
+	"microsoft.network/dnsresolvers":          "2022-07-01",
+	"microsoft.network/privatednszones":       "2024-06-01",
+	"microsoft.storage":                       "2025-08-01",
 }
 
 // APIVersion is the version with which id is both read and written, or "" for a type that is not known.
@@ -121,7 +127,11 @@ func List[T Readable](ctx context.Context, c *Client, collection arm.ID, query u
 }
 
 func (c *Client) pages(ctx context.Context, collection arm.ID, query url.Values) ([][]byte, error) {
-	if read := networkLists[strings.ToLower(collection.Name())]; read != nil && collection.Group() != "" {
+	clients := networkLists
+	if collection.Group() == "" {
+		clients = subscriptionLists
+	}
+	if read := clients[strings.ToLower(collection.Name())]; read != nil && collection.Valid() {
 		return read.bodies(ctx, c, collection)
 	}
 	var pages [][]byte

@@ -15,13 +15,22 @@ import (
 
 // Put replaces a resource with body, unless it has changed since it had etag.
 func (c *Client) Put(ctx context.Context, id arm.ID, body []byte, etag string) (Operation, error) {
+	return c.put(ctx, id, body, "If-Match", etag)
+}
+
+// Create makes a resource, unless there is one of that name.
+func (c *Client) Create(ctx context.Context, id arm.ID, body []byte) (Operation, error) {
+	return c.put(ctx, id, body, "If-None-Match", "*")
+}
+
+func (c *Client) put(ctx context.Context, id arm.ID, body []byte, condition, etag string) (Operation, error) {
 	link, err := c.link(id, nil)
 	if err != nil {
 		return "", err
 	}
 	response, err := c.send(ctx, http.MethodPut, link, func(r *policy.Request) error {
 		if etag != "" {
-			r.Raw().Header.Set("If-Match", etag)
+			r.Raw().Header.Set(condition, etag)
 		}
 		return r.SetBody(streaming.NopCloser(bytes.NewReader(body)), "application/json")
 	})

@@ -21,6 +21,7 @@ import (
 	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/state"
 	"aksdoctor/internal/text"
 )
 
@@ -75,6 +76,9 @@ func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 			d.Executor.Journal = journal.User()
 			if d.Executor.Kube, collector.NoKube, err = a.connectKube(name); err == nil {
 				own := cloud
+				if kube := d.Executor.Kube; kube != nil {
+					collector.Memory = state.Of(kube.Context, kube.Server)
+				}
 				if a.cloud == "" && d.Executor.Kube != nil {
 					own, _ = azure.FindCloud(azure.CloudOf(d.Executor.Kube.Server)) // it names only known clouds
 				}
@@ -91,7 +95,7 @@ func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 // connectKube lets a cluster that is named in Azure do without a kubeconfig.
 func (a *App) connectKube(context string) (client *kubeclient.Client, absent, err error) {
 	options := a.kube
-	options.Context = context
+	options.Context, options.DialTimeout = context, min(kubeclient.DialTimeout, a.readTimeout/3)
 	client, err = kubeclient.Connect(options)
 	switch {
 	case errors.Is(err, kubeclient.ErrNoKubeconfig) && a.target.Name != "":
@@ -149,7 +153,7 @@ func (a *App) listScenarios() error {
 
 // examine diagnoses with progress, and tells of any fix that an earlier run left unfinished.
 func (a *App) examine(ctx context.Context, d *doctor.Doctor) (*doctor.Diagnosis, error) {
-	diagnosis, err := d.Examine(ctx, doctor.Options{Waiting: func(wait collect.Wait) {
+	diagnosis, err := d.Examine(ctx, doctor.Options{Question: a.question, Waiting: func(wait collect.Wait) {
 		if wait == collect.ForHealth {
 			a.say("Waiting for the gateway's backend health, for up to " + d.Health.String() + " (--skip gateway-backend-unhealthy does without)")
 		}

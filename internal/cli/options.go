@@ -19,6 +19,7 @@ import (
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/kubeclient"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -35,6 +36,9 @@ type options struct {
 	format, failOn                    string
 	readOnly, debug                   bool
 	healthTimeout, readTimeout, limit time.Duration
+
+	// question is the way out that is being traced, or nil.
+	question *network.Question
 
 	// again is the command line as far as it names the cluster and what is wanted of it.
 	again string

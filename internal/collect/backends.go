@@ -23,6 +23,15 @@ func (r *round) readBackends() {
 	r.routing()
 	r.readProxyServices()
 	reads := providers.Reads(r.view())
+	called := []snapshot.Key{snapshot.DNSService}
+	if r.Question != nil {
+		if key, ok := r.Question.To.Service(); ok {
+			called = append(called, key)
+		}
+	}
+	for _, key := range called {
+		reads.Services[key], reads.Slices[key] = true, true
+	}
 	parallel(
 		r.targets,
 		func() { r.readSecrets(reads.Secrets) },

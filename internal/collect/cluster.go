@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -47,6 +46,7 @@ func (r *round) allNodes() snapshot.Read[[]snapshot.Node] {
 func (r *round) listNodes(labels string) snapshot.Read[[]snapshot.Node] {
 	nodes, err := list(r, kubeclient.Query{Ref: kube.Nodes.In(""), Labels: labels}, snapshot.NewNode)
 	slices.SortFunc(nodes, func(a, b snapshot.Node) int { return cmp.Compare(a.Name, b.Name) })
+	r.update(func(s *snapshot.Snapshot) { s.Unreachable = text.Line(kubeclient.NoConnection(err)) })
 	return listed(nodes, err)
 }
 
@@ -74,7 +74,10 @@ func (r *round) readCluster() {
 	r.update(func(s *snapshot.Snapshot) {
 		s.Cluster = listed(cluster, err)
 		if err == nil {
-			unproven, mismatch := prove(known, cluster)
+			unproven, mismatch := prove(known, r.host(), cluster)
+			if known.NodeGroup.Is(cluster.NodeGroupID()) {
+				r.Memory.RememberID(cluster.ID)
+			}
 			s.Unproven, r.mismatch = unproven, cmp.Or(mismatch, r.mismatch)
 			s.NodeGroup = cluster.NodeGroupID()
 		} else if azure.IsNotFound(err) && r.Target.Name != "" {
@@ -83,18 +86,23 @@ func (r *round) readCluster() {
 	})
 }
 
-func host(s *snapshot.Snapshot) string { return (&url.URL{Host: s.Server}).Hostname() }
+func (r *round) host() string {
+	if r.Kube == nil {
+		return ""
+	}
+	return r.Kube.Host
+}
 
 func isAKSHost(name string) bool {
 	return text.ContainsAny(name, ".azmk8s.io", ".aks.containerservice.azure.us", ".azk8s.cn")
 }
 
 // prove shows that the kubeconfig and Azure mean one cluster, so that a fix cannot land on another.
-func prove(s *snapshot.Snapshot, cluster *arm.Cluster) (unproven string, err error) {
+func prove(s *snapshot.Snapshot, host string, cluster *arm.Cluster) (unproven string, err error) {
 	switch {
-	case s.NodeGroup.Is(cluster.NodeGroupID()), isAKSHost(host(s)) && cluster.Serves(host(s)), s.NodeGroup == "" && cluster.Serves(host(s)), s.Server == "":
+	case s.NodeGroup.Is(cluster.NodeGroupID()), isAKSHost(host) && cluster.Serves(host), s.NodeGroup == "" && cluster.Serves(host), s.Server == "":
 		return "", nil
-	case s.NodeGroup != "" || isAKSHost(host(s)) || len(s.Nodes.Value) > 0:
+	case s.NodeGroup != "" || isAKSHost(host) || len(s.Nodes.Value) > 0:
 		return "", fmt.Errorf("context %q is not cluster %s; pass the right --context, or run: %s", s.Context, cluster.Name,
 			text.Command("az", "aks", "get-credentials", "--subscription", cluster.ID.Subscription(), "--resource-group", cluster.ID.Group(), "--name", cluster.Name))
 	}
@@ -119,10 +127,17 @@ func (r *round) findCluster(known *snapshot.Snapshot) (*arm.Cluster, error) {
 			return nil, err
 		}
 		return r.search(subscription, "has these nodes", func(c arm.Cluster) bool { return c.NodeGroupID().Is(known.NodeGroup) })
-	case len(known.Nodes.Value) > 0 && !isAKSHost(host(known)):
+	case len(known.Nodes.Value) > 0 && !isAKSHost(r.host()):
 		return nil, fmt.Errorf("context %q is not an AKS cluster; choose another with: kubectl config get-contexts, and pass --context", known.Context)
-	case isAKSHost(host(known)):
-		return r.search(subscription, "has this API server", func(c arm.Cluster) bool { return c.Serves(host(known)) })
+	}
+	if id := r.Memory.ID(); id != "" {
+		if cluster, err := azure.Get[arm.Cluster](r.ctx, r.Azure, id); !azure.IsNotFound(err) {
+			return cluster, err
+		}
+	}
+	if isAKSHost(r.host()) {
+		what := "has this API server, so it may have been deleted or made anew"
+		return r.search(subscription, what, func(c arm.Cluster) bool { return c.Serves(r.host()) })
 	}
 	return nil, errors.New("without its nodes the cluster cannot be found in Azure; " + nameIt)
 }
@@ -178,8 +193,7 @@ func (r *round) readNamespace() {
 	if name == "" || r.Kube == nil {
 		return
 	}
-	read := outcome(kubeclient.Get[corev1.Namespace](r.ctx, r.Kube, kube.Namespaces.Named("", name)))
-	if !read.Absent() && len(validation.IsDNS1123Label(name)) == 0 {
+	if !r.lacksNamespace(name) && len(validation.IsDNS1123Label(name)) == 0 {
 		return
 	}
 	names, _ := list(r, kubeclient.Query{Ref: kube.Namespaces.In("")}, (*corev1.Namespace).GetName) // only to suggest one
@@ -187,4 +201,8 @@ func (r *round) readNamespace() {
 		r.mismatch = fmt.Errorf("context %q has no namespace %q.%s To list them, run: %s", r.Kube.Context, name,
 			text.Suggest(name, names), text.Kubectl(r.Kube.Context, "get", "namespaces"))
 	})
+}
+
+func (r *round) lacksNamespace(name string) bool {
+	return getObject[corev1.Namespace](r, kube.Namespaces.Named("", name)).Absent()
 }

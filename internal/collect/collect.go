@@ -16,7 +16,9 @@ import (
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/azure"
 	"aksdoctor/internal/kubeclient"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/state"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic/agic"
 )
@@ -34,6 +36,8 @@ type Collector struct {
 	Intent snapshot.Intent
 	// Timeout bounds one round of reads, apart from backend health.
 	Timeout time.Duration
+	// Memory keeps the cluster's ID from one run to the next.
+	Memory state.Cluster
 
 	builtInRoles sync.Map // GUID to *arm.RoleDefinition; they do not change while we run
 }
@@ -48,6 +52,8 @@ type Options struct {
 	KnownHealth snapshot.Table[[]arm.ServerHealth]
 	// Settled, if set, is a snapshot whose cluster, tables of Azure and Secrets are not read again where they are present.
 	Settled *snapshot.Snapshot
+	// Question, if set, is a way out to read for too.
+	Question *network.Question
 	// Early, if set, gets what is known each time the round has to wait: for Azure, and then for backend health.
 	Early func(s *snapshot.Snapshot, waitingFor Wait)
 }
@@ -80,7 +86,9 @@ type round struct {
 
 	// Each of these reads once, and makes later callers wait for that read.
 	nodes, cluster, ingresses, balancers, controllers, targets, backends, clusterNetwork func()
-	routing, controlPlanes                                                               func()
+	routing, controlPlanes, containers, customDNS, senders, nodeClasses                  func()
+
+	allTags func() (map[string][]string, error)
 }
 
 // Collect reads both sides. A failed read is recorded in the snapshot; it is an error only if neither side answers.
@@ -101,13 +109,17 @@ func (c *Collector) Collect(ctx context.Context, options Options) (*snapshot.Sna
 	r.backends, r.clusterNetwork = r.single("Backends", r.readBackends), r.single("ClusterNetwork", r.readClusterNetwork)
 	r.routing = r.single("Routing", func() { parallel(r.ingresses, r.balancers, r.controllers, r.readGatewayAPI) })
 	r.controlPlanes = r.single("ControlPlanes", r.readControllersOfDoors)
+	r.containers, r.nodeClasses = r.single("Containers", r.readContainers), r.single("NodeClasses", r.readNodeClasses)
+	r.customDNS, r.senders = r.single("CustomDNS", r.readCustomDNS), r.single("Senders", r.readSenders)
 	if c.Kube != nil {
 		r.snap.Context, r.snap.Server = c.Kube.Context, c.Kube.Server
 	}
 
-	kubernetes := background(func() { parallel(r.nodes, r.readNamespace, r.backends, r.controlPlanes, r.readUnreadKinds, r.readLogs) })
+	kubernetes := background(func() {
+		parallel(r.nodes, r.readNamespace, r.backends, r.controlPlanes, r.readUnreadKinds, r.readLogs, r.customDNS, r.senders)
+	})
 	everything := background(func() {
-		parallel(func() { <-kubernetes }, r.readAppGateways, r.readContainers, r.readEgress, r.readInternalBalancer,
+		parallel(func() { <-kubernetes }, r.readAppGateways, r.containers, r.readEgress, r.readWayOut, r.readInternalBalancer,
 			r.readClusterRights, r.readRoutingRights, r.readServiceEvents)
 	})
 	r.await(kubernetes, "")

@@ -40,15 +40,17 @@ func (r *round) readClusterNetwork() {
 		return
 	}
 	parallel(func() {
-		parallel(r.managedVNet, r.readNodeClasses)
+		parallel(r.managedVNet, r.nodeClasses)
 		each(aks.Subnets(r.view()), r.readSubnet)
-	}, func() {
-		listIn(r, &r.snap.GroupLists, s.NodeGroup, "Microsoft.Network/networkSecurityGroups", nil)
-	}, func() {
+	}, r.nodeGroupFilters, func() {
 		if s.Cluster.Value.Network.Kubenet() {
 			parallel(func() { r.allNodes() }, func() { listIn(r, &r.snap.TableLists, s.NodeGroup, "Microsoft.Network/routeTables", nil) })
 		}
 	})
+}
+
+func (r *round) nodeGroupFilters() {
+	listIn(r, &r.snap.GroupLists, r.view().NodeGroup, "Microsoft.Network/networkSecurityGroups", nil)
 }
 
 func (r *round) readNodeClasses() {

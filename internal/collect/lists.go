@@ -27,6 +27,13 @@ func visit[T any, P kubeclient.Object[T]](r *round, q kubeclient.Query, see func
 	return kubeclient.List(r.ctx, r.Kube, q, see)
 }
 
+func getObject[T any, P kubeclient.Object[T]](r *round, ref kube.Ref) snapshot.Read[P] {
+	if r.Kube == nil {
+		return snapshot.Failed[P](r.NoKube.Error())
+	}
+	return outcome(kubeclient.Get[T, P](r.ctx, r.Kube, ref))
+}
+
 func listCustom[T any](r *round, ref kube.Ref) snapshot.Read[[]T] {
 	if r.Kube == nil {
 		return listed([]T(nil), r.NoKube)
@@ -58,12 +65,12 @@ func listAnywhere[T any, P kubeclient.Object[T], V any](r *round, q kubeclient.Q
 // fewNamespaces is where one request for the whole cluster becomes cheaper than one for each namespace.
 const fewNamespaces = 12
 
-// listEach hands the objects of some namespaces to visit, one at a time, and returns how each namespace went.
+// listEach hands the objects of some namespaces to see, one at a time, and returns how each namespace went.
 // selectors, if set, gives the label selectors to list by in a namespace, or in the whole cluster.
 func listEach[T any, P interface {
 	kubeclient.Object[T]
 	metav1.Object
-}](r *round, kind kube.Kind, namespaces []string, selectors func(namespace string) []string, visit func(P)) map[string]error {
+}](r *round, kind kube.Kind, namespaces []string, selectors func(namespace string) []string, see func(P)) map[string]error {
 	var mu sync.Mutex
 	wanted, outcomes := map[string]bool{}, map[string]error{}
 	for _, namespace := range namespaces {
@@ -75,13 +82,13 @@ func listEach[T any, P interface {
 			labels = selectors(namespace)
 		}
 		each(labels, func(selector string) {
-			err := kubeclient.List(r.ctx, r.Kube, kubeclient.Query{Ref: kind.In(namespace), Labels: selector, Keep: func(item kubeclient.Item) bool {
+			err := visit(r, kubeclient.Query{Ref: kind.In(namespace), Labels: selector, Keep: func(item kubeclient.Item) bool {
 				home, _ := item.Key()
 				return wanted[home]
 			}}, func(object P) {
 				mu.Lock()
 				defer mu.Unlock()
-				visit(object)
+				see(object)
 			})
 			mu.Lock()
 			defer mu.Unlock()

@@ -83,9 +83,15 @@ func (w *World) serveARM(r request) reply {
 	case id.Is(w.Cluster.ID):
 		merged, _ := jsonpatch.MergePatch(encode(w.Cluster), []byte(cmp.Or(w.ClusterExtra, "{}"))) // both are valid JSON
 		return jsonReply(http.StatusOK, json.RawMessage(merged))
+	case id.Name() == "usages":
+		return w.usages()
+	case id.Name() == "serviceTags":
+		return jsonReply(http.StatusOK, json.RawMessage(serviceTags))
 	case id.Kind() == "agentpools":
 		return w.pool(id)
-	case strings.Count(id.Key(), "/")%2 == 1:
+	case id.IsCollection() && strings.Count(extension, "/") > 1: // it is inside one resource
+		return w.collection(id, id)
+	case id.IsCollection():
 		return w.collection(id, scope)
 	}
 	if found, ok := w.everything()[id.Key()]; ok {
@@ -93,6 +99,10 @@ func (w *World) serveARM(r request) reply {
 	}
 	return armError(http.StatusNotFound, "ResourceNotFound", "The resource "+string(id)+" was not found.")
 }
+
+const serviceTags = `{"values": [
+	{"name": "AzureCloud", "properties": {"addressPrefixes": ["192.0.2.0/24"]}},
+	{"name": "Sql.WestEurope", "properties": {"addressPrefixes": ["192.0.2.0/28"]}}]}`
 
 // actionOf is the action that a request takes, from the part of its path after the last provider.
 func actionOf(method, path string) string {
@@ -108,7 +118,7 @@ func (w *World) collection(id, scope arm.ID) reply {
 	all := w.everything()
 	var rows []resource
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		if (id.Contains(arm.ID(key)) || scope.Contains(arm.ID(key))) && arm.ID(key).Kind() == strings.ToLower(id.Name()) {
+		if scope.Contains(arm.ID(key)) && arm.ID(key).Kind() == strings.ToLower(id.Name()) {
 			rows = append(rows, all[key])
 		}
 	}

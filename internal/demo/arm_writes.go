@@ -20,6 +20,8 @@ func (w *World) write(r request, id arm.ID) reply {
 	switch {
 	case id.Kind() == "roleassignments":
 		return w.writeAssignment(r, id)
+	case id.Kind() == "securityrules" || id.Kind() == "virtualnetworklinks":
+		return w.writePart(r, id)
 	case id.Name() == "start":
 		w.AppGateway.Operational = "Starting"
 		return w.begin(r, http.StatusAccepted, func() { w.AppGateway.Operational = "Running" })

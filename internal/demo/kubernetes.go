@@ -223,10 +223,10 @@ func (w *World) list(r request, kind kube.Kind, namespace string) reply {
 	for _, object := range w.stored(kind) {
 		own := fields.Set{"metadata.name": object.GetName()}
 		if e, ok := object.(*corev1.Event); ok {
-			own = fields.Set{"involvedObject.name": e.InvolvedObject.Name, "involvedObject.kind": e.InvolvedObject.Kind, "reason": e.Reason}
+			own = fields.Set{"involvedObject.name": e.InvolvedObject.Name, "involvedObject.kind": e.InvolvedObject.Kind, "reason": e.Reason, "type": e.Type}
 		}
 		if pod, ok := object.(*corev1.Pod); ok {
-			own["status.podIP"] = pod.Status.PodIP
+			own["status.podIP"], own["status.phase"] = pod.Status.PodIP, string(pod.Status.Phase)
 		}
 		if (namespace == "" || object.GetNamespace() == namespace) && byLabel.Matches(labels.Set(object.GetLabels())) && byField.Matches(own) {
 			items = append(items, object)

@@ -90,6 +90,19 @@ var Scenarios = []Scenario{
 		w.Revoke(ALBIdentity, ContainersID)
 		w.Grant(ALBIdentity, rbac.Contributor, Group)
 	}},
+	{Name: "firewall-blocks", About: "The hub's firewall lacks a registry, so the blog cannot pull its image", breakIt: func(w *World) {
+		w.UseHub()
+		w.FailPull(snapshot.Key{Namespace: "blog", Name: "blog"}, "registry.example.com/blog:2.1", `Get "https://registry.example.com/v2/": EOF`)
+		w.Sync()
+	}},
+	{Name: "zone-unlinked", About: "A storage account's private zone is linked to the hub, and the cluster asks in its own network", breakIt: func(w *World) {
+		w.AddStorage()
+		w.Link(BlobZone, w.UseHub().VNet)
+	}},
+	{Name: "egress-unauthorized", About: "The API server admits one of the firewall's two addresses", breakIt: func(w *World) {
+		w.UseHub()
+		w.Cluster.APIServer.AuthorizedRanges = []string{"198.51.100.0/24", "203.0.113.20/32"}
+	}},
 	{Name: "reader-only", About: "The routes are wiped, and you may only read", breakIt: func(w *World) {
 		w.Overwrite()
 		w.Caller = may("*/read")

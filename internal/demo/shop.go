@@ -72,6 +72,7 @@ func New() *World {
 	w.Grant(AGICIdentity, rbac.NetworkContributor, subnet)
 	w.AppGateway = w.newGateway()
 	w.StartAGIC()
+	w.AddBackend(snapshot.DNSService.Namespace, snapshot.DNSService.Name, 2)
 	w.Age()
 	return w
 }
@@ -162,7 +163,8 @@ func (w *World) AddBalanced(namespace, name, address string, port int32) *corev1
 
 // Warn adds an event about an object.
 func (w *World) Warn(object Object, reason, message string) {
-	w.Add(&corev1.Event{ObjectMeta: meta(object.GetNamespace(), fmt.Sprint("event-", w.next())), Reason: reason, Message: message, LastTimestamp: Ago(time.Minute),
+	w.Add(&corev1.Event{ObjectMeta: meta(object.GetNamespace(), fmt.Sprint("event-", w.next())), Type: corev1.EventTypeWarning,
+		Reason: reason, Message: message, LastTimestamp: Ago(time.Minute),
 		InvolvedObject: corev1.ObjectReference{Kind: kindOf(object), Name: object.GetName()}})
 }
 

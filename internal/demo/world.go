@@ -36,11 +36,14 @@ type World struct {
 	AppGateway   *arm.AppGateway // nil while there is none
 	VNet         *arm.VNet
 	Balancer     *arm.LoadBalancer
-	Assignments  []arm.RoleAssignment
-	Denies       []arm.DenyAssignment
-	Activity     []arm.Activity
-	Metrics      []arm.Metric
-	Locks        []arm.Lock
+	Hub          *Hub // nil while there is none
+	// Taken counts the addresses in use, by subnet.
+	Taken       map[string]int
+	Assignments []arm.RoleAssignment
+	Denies      []arm.DenyAssignment
+	Activity    []arm.Activity
+	Metrics     []arm.Metric
+	Locks       []arm.Lock
 	// Log is AGIC's.
 	Log []string
 	// ProbeLog gives the gateway's complaint about an address. With none, the address is healthy.

@@ -15,6 +15,7 @@ import (
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic"
@@ -81,6 +82,7 @@ func take(d *Diagnosis) inventory {
 	i.kubernetes(d.Snapshot)
 	i.gatewayAPI(d)
 	i.azure(d)
+	i.wayOut(d.Snapshot)
 	return i
 }
 
@@ -212,4 +214,32 @@ func eachRead[T any](i inventory, table snapshot.Table[T], list func(add func(st
 			list(i.section(key), read.Value)
 		}
 	}
+}
+
+// wayOut lists the egress addresses, the firewalls' rules and the zones' links.
+func (i inventory) wayOut(s *snapshot.Snapshot) {
+	for _, path := range network.New(s).Answer(network.Question{}) {
+		subnet := path.Subnets[0]
+		for _, step := range path.Steps {
+			if step.By == network.ByTranslation && step.Access == network.Allowed {
+				i.section("addresses of "+subnet.ID.Key())("Egress addresses of subnet "+subnet.Name, text.Set(step.Addresses)...)
+			}
+			if firewall := step.Firewall; firewall != nil && firewall.Unknown == "" && step.Subnet == nil {
+				add := i.section(firewall.ID.Key())
+				for _, rule := range firewall.Rules {
+					add("Firewall "+firewall.ID.Name()+" "+rule.String(), rule.Terms()...)
+				}
+			}
+		}
+	}
+	eachRead(i, s.IPGroups, func(add func(string, ...string), groups []arm.IPGroup) {
+		for _, group := range groups {
+			add("IP group "+group.ID.Name(), text.Set(group.Properties.Addresses)...)
+		}
+	})
+	eachRead(i, s.NetworkLinks, func(add func(string, ...string), links []arm.NetworkLink) {
+		for _, link := range links {
+			add("Link of "+link.ID.Parent().Label()+" to "+link.VNet.ID.Name(), link.Resolution)
+		}
+	})
 }

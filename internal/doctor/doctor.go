@@ -12,6 +12,7 @@ import (
 	"aksdoctor/fixes/executor"
 	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/collect"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 )
@@ -88,13 +89,15 @@ type Options struct {
 	Early func(*Diagnosis, collect.Wait)
 	// Waiting, if set, is told only what the wait is for.
 	Waiting func(collect.Wait)
+	// Question, if set, is a way out to read for too.
+	Question *network.Question
 
 	settled *snapshot.Snapshot
 }
 
 // Examine reads the cluster and diagnoses it.
 func (d *Doctor) Examine(ctx context.Context, o Options) (*Diagnosis, error) {
-	options := collect.Options{Health: d.Health, Settled: o.settled}
+	options := collect.Options{Health: d.Health, Settled: o.settled, Question: o.Question}
 	if o.Since != nil {
 		options.Health, options.KnownHealth = 0, o.Since.Health
 	}

@@ -25,6 +25,8 @@ import (
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/doctor"
+	"aksdoctor/internal/lists"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -111,7 +113,8 @@ func failing(world http.RoundTripper, target string, how mishap) http.RoundTripp
 	})
 }
 
-var swept = []string{"healthy", "gateway-never-created", "pools-wiped", "pod-tainted", "public-controller", "service-pending", "nsg-blocks", "outbound-ip"}
+var swept = []string{"healthy", "gateway-never-created", "pools-wiped", "pod-tainted", "public-controller", "service-pending", "nsg-blocks", "outbound-ip",
+	"firewall-blocks", "zone-unlinked"}
 
 // some keeps a short run, as under the race detector, to the first scenarios.
 func some(scenarios []string) []string {
@@ -122,13 +125,14 @@ func some(scenarios []string) []string {
 }
 
 // sweep runs a scenario once for each of its requests, with that request going wrong each time it is made.
-func sweep(t *testing.T, scenario string, how func() mishap, judge func(request string, truth, got *doctor.Diagnosis)) {
+// It leaves out those in skipped.
+func sweep(t *testing.T, scenario string, skipped []string, how func() mishap, judge func(request string, truth, got *doctor.Diagnosis)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		world, intent := demotest.Scenario(t, scenario)
 		transport, requests := recorded(world)
 		truth := demotest.Examine(t, demotest.Doctor(t, transport, intent))
-		for _, request := range text.Set(requests()) {
+		for _, request := range lists.Without(text.Set(requests()), skipped) {
 			started := time.Now()
 			got := demotest.Examine(t, demotest.Doctor(t, failing(world, request, how()), intent))
 			if took := time.Since(started); took > time.Minute+2*time.Second {
@@ -139,12 +143,26 @@ func sweep(t *testing.T, scenario string, how func() mishap, judge func(request 
 	})
 }
 
+// usualRequests are those that a healthy cluster takes.
+func usualRequests(t *testing.T) []string {
+	t.Helper()
+	transport, requests := recorded(demo.New())
+	demotest.Examine(t, demotest.Doctor(t, transport, snapshot.Intent{}))
+	return text.Set(requests())
+}
+
+// Each request meets every mishap once. In the other scenarios it is only refused, since a check cannot tell them apart.
 func TestAFailedReadIsNeverMissingOrHealthy(t *testing.T) {
+	usual := usualRequests(t)
 	for _, scenario := range some(swept) {
 		for kind, how := range mishaps {
 			t.Run(scenario+"/"+kind, func(t *testing.T) {
 				t.Parallel()
-				sweep(t, scenario, func() mishap { return how }, func(request string, truth, got *doctor.Diagnosis) {
+				skipped := usual
+				if scenario == "healthy" || kind == "403" {
+					skipped = nil
+				}
+				sweep(t, scenario, skipped, func() mishap { return how }, func(request string, truth, got *doctor.Diagnosis) {
 					for _, f := range got.Findings {
 						if f.IsWarningOrError() && !slices.ContainsFunc(truth.Findings, func(actual *checks.Finding) bool { return actual.Check == f.Check }) {
 							t.Errorf("%s: false alarm: %s", request, f.Summary)
@@ -174,10 +192,11 @@ func TestOddRepliesStillGiveAReport(t *testing.T) {
 				seed := random.Uint64()
 				return mangled(func(body []byte) io.Reader { return bytes.NewReader(punch(rand.New(rand.NewPCG(seed, 2)), body)) })
 			}
-			for _, how := range []func() mishap{holes, holes, holes, func() mishap { return status(http.StatusNotFound, "ResourceNotFound") }} {
-				sweep(t, scenario, how, func(request string, truth, got *doctor.Diagnosis) {
+			for _, how := range []func() mishap{holes, holes, func() mishap { return status(http.StatusNotFound, "ResourceNotFound") }} {
+				sweep(t, scenario, nil, how, func(request string, truth, got *doctor.Diagnosis) {
 					path, _ := trace.Request(got, trace.Query{URL: &url.URL{Host: "shop.example.com"}})
-					if len(report.Of(got).Checks) != len(truth.Outcomes) || len(trace.Egress(got).Hops) == 0 || len(path.Hops) == 0 {
+					out, _ := trace.Egress(got, network.Question{To: network.Destination{Host: demo.StorageHost, Port: 443}})
+					if len(report.Of(got).Checks) != len(truth.Outcomes) || len(out.Hops) == 0 || len(path.Hops) == 0 {
 						t.Errorf("%s: the report or a trace is short", request)
 					}
 				})

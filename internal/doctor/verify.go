@@ -139,7 +139,7 @@ func (w *watch) nextLook(beforeRestart bool) Options {
 			switch step.(type) {
 			case *fixes.Grant:
 				settled.Assignments = nil
-			case *fixes.Update, *fixes.AddPool:
+			case *fixes.Update, *fixes.AddPool, *fixes.AddPart:
 				settled.Azure = snapshot.Azure{}
 			}
 		}

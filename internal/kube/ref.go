@@ -42,6 +42,14 @@ var (
 	OverlayConfigs    = Kind{"acn.azure.com", "v1alpha1", "overlayextensionconfigs", "OverlayExtensionConfig"}
 )
 
+// The policy engines' own kinds.
+var (
+	CiliumPolicies        = Kind{"cilium.io", "v2", "ciliumnetworkpolicies", "CiliumNetworkPolicy"}
+	CiliumClusterPolicies = Kind{"cilium.io", "v2", "ciliumclusterwidenetworkpolicies", "CiliumClusterwideNetworkPolicy"}
+	CalicoPolicies        = Kind{"crd.projectcalico.org", "v1", "networkpolicies", "Calico NetworkPolicy"}
+	CalicoClusterPolicies = Kind{"crd.projectcalico.org", "v1", "globalnetworkpolicies", "GlobalNetworkPolicy"}
+)
+
 const gatewayAPI, alb = "gateway.networking.k8s.io", "alb.networking.azure.io"
 
 // The kinds of the Gateway API and of Application Gateway for Containers. Some of the latter have no plural.

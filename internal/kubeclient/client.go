@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,7 +39,9 @@ type Client struct {
 	Context   string
 	Namespace string // the context's own, for someone who may read no other
 	Server    string
-	rest      *rest.RESTClient
+	// Host is the name that the API server has, which differs from Server's behind a tunnel.
+	Host string
+	rest *rest.RESTClient
 }
 
 // Options are kubectl's ways to choose a cluster.
@@ -47,6 +51,8 @@ type Options struct {
 	// Plugins is set where the terminal is taken, so that a sign-in plugin may not use it.
 	Plugins *Plugins
 	Log     *slog.Logger
+	// DialTimeout, if set, stands in for the constant of that name.
+	DialTimeout time.Duration
 }
 
 const fetchKubeconfig = "az aks get-credentials --resource-group GROUP --name CLUSTER"
@@ -100,6 +106,7 @@ func Connect(o Options) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("context %q is unusable (%w); run: %s", name, err, fetchKubeconfig)
 	}
+	config.Dial = (&dialer{Dialer: net.Dialer{Timeout: cmp.Or(o.DialTimeout, DialTimeout)}}).dial
 	if config.ExecProvider != nil && config.BearerToken == "" && o.Plugins != nil {
 		config = o.Plugins.serve(config)
 	}
@@ -119,7 +126,9 @@ func New(config *rest.Config, contextName, namespace string, log *slog.Logger) (
 	if err != nil {
 		return nil, fmt.Errorf("context %q is unusable (%w); run: %s", contextName, err, fetchKubeconfig)
 	}
-	return &Client{Context: contextName, Namespace: namespace, Server: client.Get().URL().Host, rest: client}, nil
+	server := client.Get().URL()
+	host := cmp.Or(config.ServerName, server.Hostname())
+	return &Client{Context: contextName, Namespace: namespace, Server: server.Host, Host: host, rest: client}, nil
 }
 
 // Error is a failed request, worded for a person.

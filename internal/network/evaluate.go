@@ -5,12 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 )
 
 // Flow is every connection from one place to some ports of another.
@@ -18,6 +20,29 @@ type Flow struct {
 	From, To Place
 	Ports    Ports
 	UDP      bool
+	// Protocol is "http" or "https", or "" where it is another or is not known.
+	Protocol string
+	// HidesName says that the client connects by address, so that its handshake has no name.
+	HidesName bool
+}
+
+// Transport is "TCP" or "UDP".
+func (f Flow) Transport() string { return text.If(f.UDP, "UDP", "TCP") }
+
+// Words names the flow's far end.
+func (f Flow) Words() string {
+	port := text.If(f.UDP, "UDP port ", "port ") + f.Ports.String()
+	switch to := f.To; {
+	case to.isWholeInternet():
+		return port + " to the Internet"
+	case f.HidesName && to.Host != "":
+		return port + " to the address of " + to.Host + ", with no name in the handshake"
+	case to.Host != "":
+		return port + " to " + to.Host
+	case to.Pod.OK():
+		return port + " to the pods in " + to.Namespace
+	}
+	return port + " to " + strings.TrimSuffix(f.To.String(), "/32")
 }
 
 // Place is one end of a flow.
@@ -30,7 +55,20 @@ type Place struct {
 	// Namespace and Pod are set for a pod.
 	Namespace string
 	Pod       snapshot.Read[*snapshot.Pod]
+	// UsesNodeDNS says that the pod does not ask CoreDNS.
+	UsesNodeDNS bool
+
+	// Host is the name that a client asks for. With no tag beside it, it is resolved first.
+	Host string
+	// Region, Service and Endpoint are set where the name shows them. Service is absent for one that was not found.
+	Region   string
+	Service  *snapshot.Read[*arm.GuardedService]
+	Endpoint *Endpoint
+	// IsOutOfSight says that the place's own network is not to be read.
+	IsOutOfSight bool
 }
+
+func (p Place) isWholeInternet() bool { return p.Tag == Internet && p.Host == "" }
 
 // In is the whole of a subnet.
 func In(subnet *arm.Subnet) Place {
@@ -56,48 +94,49 @@ func ToService(clients Place, service *snapshot.Service, port snapshot.ServicePo
 	return flow
 }
 
-// Obstacle is a kind of thing that can stop a flow.
-type Obstacle int
-
-// The obstacles.
-const (
-	BySecurityGroup Obstacle = iota
-	ByRoute
-	ByPolicy
-)
-
-// Step is what one obstacle does with a flow.
-type Step struct {
-	By Obstacle
-	Decision
-	// Outbound says that the obstacle is on the flow's way out of its source.
-	Outbound bool
-	// Unknown says why the obstacle could not be read.
-	Unknown string
-
-	Subnet *arm.Subnet
-	Group  *arm.SecurityGroup
-	Route  arm.Part[arm.Route]
-	// Policies are those that isolate the pod.
-	Policies []string
-}
-
-// Network answers for flows in the networks of one snapshot.
+// Network answers for flows in the networks of one snapshot. It is for one goroutine.
 type Network struct {
-	s        *snapshot.Snapshot
-	filters  map[attachment][]filter
-	routes   map[*arm.Subnet]Routes
-	local    map[*arm.Subnet][]netip.Prefix
-	policies map[string][]policy
+	s *snapshot.Snapshot
+
+	wanted     map[string]arm.ID
+	wantedTags map[Tag]bool
+
+	// The rest is worked out once.
+	filters   map[attachment][]filter
+	routes    map[*arm.Subnet]Routes
+	local     map[*arm.Subnet][]netip.Prefix
+	policies  map[string][]policy
+	indexes   map[string]map[string]int
+	firewalls map[string]*Firewall
+	ipGroups  map[*arm.IPGroup]*netipx.IPSet
+	tagRanges map[Tag][]netip.Prefix
+	needed    []aks.Dependency
+	own       *snapshot.Read[[]*Endpoint]
+	byHost    map[string][]*Endpoint
 }
 
 // New returns the networks of a snapshot.
 func New(s *snapshot.Snapshot) *Network {
-	return &Network{s, map[attachment][]filter{}, map[*arm.Subnet]Routes{}, map[*arm.Subnet][]netip.Prefix{}, map[string][]policy{}}
+	return &Network{
+		s:          s,
+		wanted:     map[string]arm.ID{},
+		wantedTags: map[Tag]bool{},
+		filters:    map[attachment][]filter{},
+		routes:     map[*arm.Subnet]Routes{},
+		local:      map[*arm.Subnet][]netip.Prefix{},
+		policies:   map[string][]policy{},
+		indexes:    map[string]map[string]int{},
+		firewalls:  map[string]*Firewall{},
+		ipGroups:   map[*arm.IPGroup]*netipx.IPSet{},
+		tagRanges:  map[Tag][]netip.Prefix{},
+	}
 }
 
 // Evaluate lists, in order, what each obstacle on a flow's way does with it.
 func (n *Network) Evaluate(flow Flow) []Step {
+	if flow.From.OnNode && !flow.To.OnNode {
+		return n.outOfCluster(flow)
+	}
 	steps := n.throughPolicies(flow, true)
 	for _, subnet := range flow.From.Subnets {
 		steps = append(steps, n.throughFilters(flow, attachment{subnet, flow.From.OnNode}, true)...)
@@ -107,6 +146,31 @@ func (n *Network) Evaluate(flow Flow) []Step {
 		steps = append(steps, n.throughFilters(flow, attachment{subnet, flow.To.OnNode}, false)...)
 	}
 	return append(steps, n.throughPolicies(flow, false)...)
+}
+
+// outOfCluster takes a flow from a pod or a node through DNS, policies, security groups and routes to its target.
+func (n *Network) outOfCluster(flow Flow) []Step {
+	var steps []Step
+	if flow.To.Host != "" && flow.To.Tag == "" {
+		flow.To, steps = n.resolve(flow)
+		if last := steps[len(steps)-1]; last.Access == Blocked || last.isLast {
+			return steps
+		}
+	}
+	steps = append(steps, n.throughEgressPolicies(flow)...)
+	for _, subnet := range flow.From.Subnets {
+		steps = append(steps, n.throughFilters(flow, attachment{subnet, true}, true)...)
+		steps = append(steps, n.wayOut(leg{Flow: flow, subnet: subnet})...)
+	}
+	isRouteOpen := false
+	for i, step := range steps {
+		if isRouteOpen && step.Access == Blocked { // the flow may never come this way
+			steps[i].Access = Unseen
+		}
+		steps[i].Says = step.Words(flow)
+		isRouteOpen = isRouteOpen || step.By == ByRoute && step.Access == Unseen && !step.IsAboutDNS
+	}
+	return steps
 }
 
 // attachment is where security groups filter: at a subnet, and perhaps at the nodes in it.
@@ -125,7 +189,13 @@ func (n *Network) throughFilters(flow Flow, at attachment, outbound bool) []Step
 	for _, f := range cached(n.filters, at, n.filtersAt) {
 		step := Step{By: BySecurityGroup, Decision: Decision{Access: Unseen}, Outbound: outbound, Unknown: f.read.Why(), Subnet: at.subnet, Group: f.read.Value}
 		if f.read.OK() {
-			step.Decision = f.Decide(Crossing{outbound, flow.UDP, flow.From.End, flow.To.End, flow.Ports, n.groupsOf(flow.From), n.groupsOf(flow.To)})
+			crossing := Crossing{outbound, flow.UDP, flow.From.End, flow.To.End, flow.Ports, n.groupsOf(flow.From), n.groupsOf(flow.To), nil}
+			if flow.From.OnNode && !flow.To.OnNode && !flow.To.isWholeInternet() {
+				crossing.far = &destination{Place: flow.To, n: n}
+			}
+			if step.Decision = f.Decide(crossing); crossing.far != nil {
+				crossing.far.settle(&step)
+			}
 		}
 		steps = append(steps, step)
 	}
@@ -152,7 +222,7 @@ func (n *Network) groupsOf(place Place) *Membership {
 }
 
 func (n *Network) filtersAt(at attachment) []filter {
-	groups := []snapshot.Read[*arm.SecurityGroup]{n.s.SecurityGroups.At(at.subnet.SecurityGroup.ID)}
+	groups := []snapshot.Read[*arm.SecurityGroup]{read(n, n.s.SecurityGroups, at.subnet.SecurityGroup.ID)}
 	if inNodeGroup := n.s.GroupLists.At(n.s.NodeGroup); at.onNode && !inNodeGroup.OK() {
 		groups = append(groups, snapshot.Without[*arm.SecurityGroup](inNodeGroup))
 	} else if at.onNode {
@@ -182,12 +252,6 @@ func (n *Network) filtersAt(at attachment) []filter {
 		}
 	}
 	return filters
-}
-
-// RoutesOf returns a subnet's own routes, and why they could not be read.
-func (n *Network) RoutesOf(subnet *arm.Subnet) (routes Routes, unknown string) {
-	table := n.s.RouteTables.At(subnet.RouteTable.ID)
-	return cached(n.routes, subnet, func(*arm.Subnet) Routes { return NewRoutes(table.Value) }), table.Why()
 }
 
 func (n *Network) throughRoutes(flow Flow, subnet *arm.Subnet) Step {

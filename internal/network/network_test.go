@@ -3,6 +3,7 @@ package network_test
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/network"
 	"aksdoctor/internal/snapshot"
 )
@@ -145,6 +147,111 @@ func TestPoliciesAgreeWithEveryAddress(t *testing.T) {
 		if got == network.Allowed && isolated && len(admitted) < len(addresses(from)) || got == network.Blocked && len(admitted) > 0 ||
 			got != network.Allowed && !isolated || got == network.Partly && from.IsSingleIP() {
 			t.Fatalf("got %v, with %d addresses admitted", got, len(admitted))
+		}
+	})
+}
+
+// spoke returns the snapshot of a cluster behind a hub, whose routes and rules a test then replaces.
+func spoke(t *testing.T) *snapshot.Snapshot {
+	t.Helper()
+	w := demo.New()
+	w.UseHub()
+	return demotest.Examine(t, demotest.Doctor(t, w, snapshot.Intent{})).Snapshot
+}
+
+func firstStep(s *snapshot.Snapshot, to network.Destination, obstacle network.Obstacle) network.Step {
+	step, _ := lists.First(network.New(s).Answer(network.Question{To: to})[0].Steps, func(s network.Step) bool { return s.By == obstacle })
+	return step
+}
+
+// The reference lists every route that Azure would, and tries each.
+func TestTheLongestRouteWins(t *testing.T) {
+	base := spoke(t)
+	tags := map[string]string{"Sql.WestEurope": "192.0.2.0/28", "Sql": "192.0.2.0/28", "AzureCloud.westeurope": "192.0.2.0/26", "AzureCloud": "192.0.2.0/28"}
+	tagOrder := []string{"Sql.WestEurope", "Sql", "AzureCloud.westeurope", "AzureCloud"}
+	targets := rapid.SampledFrom([]string{"192.0.2.5", "192.0.2.40", "198.51.100.1", "10.40.0.9", "10.99.3.3", "10.7.0.1", "172.16.5.5"})
+	prefixes := rapid.Custom(func(t *rapid.T) string {
+		bits := rapid.SampledFrom([]int{0, 1, 8, 12, 14, 16, 26, 28, 32}).Draw(t, "bits")
+		return netip.PrefixFrom(netip.MustParseAddr(targets.Draw(t, "near")), bits).Masked().String()
+	})
+	demotest.Property(t, func(t *rapid.T) {
+		s, table := base.Clone(), &arm.RouteTable{}
+		for tag, prefix := range tags {
+			s.ServiceTags.Put(tag, snapshot.Found([]string{prefix}))
+		}
+		type candidate struct{ prefix, hop string }
+		var explicit, tagged []candidate
+		for _, prefix := range rapid.SliceOfNDistinct(rapid.OneOf(prefixes, rapid.SampledFrom(tagOrder)), 0, 6, rapid.ID).Draw(t, "prefixes") {
+			hop := rapid.SampledFrom([]string{"Internet", "None", "VirtualNetworkGateway", "VnetLocal"}).Draw(t, "hop")
+			table.Properties.Routes = append(table.Properties.Routes, network.Route{Name: prefix, Props: arm.Route{Prefix: prefix, NextHop: hop}})
+			if tags[prefix] == "" {
+				explicit = append(explicit, candidate{prefix, hop})
+			} else {
+				tagged = append(tagged, candidate{prefix, hop})
+			}
+		}
+		s.RouteTables.Put(s.Subnet(s.Cluster.Value.Pools[0].Subnet).Value.RouteTable.ID.Key(), snapshot.Found(table))
+		slices.SortFunc(tagged, func(a, b candidate) int { return slices.Index(tagOrder, a.prefix) - slices.Index(tagOrder, b.prefix) })
+		system := []candidate{{"10.40.0.0/14", "local"}, {"10.99.0.0/16", "local"}, {"0.0.0.0/0", "internet"}}
+		if !slices.ContainsFunc(explicit, func(c candidate) bool { return c.prefix == "0.0.0.0/0" && c.hop != "Internet" }) {
+			system = append(system, candidate{"10.0.0.0/8", "none"}, candidate{"172.16.0.0/12", "none"})
+		}
+
+		target, want, longest := targets.Draw(t, "target"), "", -1
+		for i, c := range slices.Concat(explicit, tagged, system) {
+			if prefix := netip.MustParsePrefix(cmp.Or(tags[c.prefix], c.prefix)); prefix.Contains(netip.MustParseAddr(target)) && prefix.Bits() > longest {
+				if want, longest = c.prefix, prefix.Bits(); i >= len(explicit)+len(tagged) {
+					want = strings.Replace(c.hop, "local", "vnetlocal", 1)
+				}
+			}
+		}
+		route := firstStep(s, network.Destination{Host: target, Port: 443}, network.ByRoute).Route
+		if got := cmp.Or(route.Name, route.Props.NextHop); got != want {
+			t.Fatalf("%s takes %s, want %s", target, got, want)
+		}
+	})
+}
+
+// The reference gives each rule that matches its whole place in the order, and takes the lowest.
+func TestAFirewallTriesItsRulesInOrder(t *testing.T) {
+	base := spoke(t)
+	parent, child := demo.HubGroup.Provider("Microsoft.Network/firewallPolicies/afwp-company"), demo.HubGroup.Provider("Microsoft.Network/firewallPolicies/afwp-europe")
+	priorities := rapid.SliceOfNDistinct(rapid.IntRange(100, 110), 1, 3, rapid.ID)
+	patterns := map[string]bool{"*": true, "*.example.com": true, "*i.example.com": true, "API.example.com": true, "example.com": false, "*.api.example.com": false}
+	ranges := map[string]bool{"*": true, "198.51.100.0/24": true, "198.51.100.9-198.51.100.12": true, "198.51.100.10": false}
+	demotest.Property(t, func(t *rapid.T) {
+		s := base.Clone()
+		var first []int
+		want, wantAccess := "", network.Blocked
+		for level, policy := range []arm.ID{parent, child} {
+			var groups []arm.RuleGroup
+			for _, groupPriority := range priorities.Draw(t, "groups") {
+				group := arm.RuleGroup{RuleGroupProperties: arm.RuleGroupProperties{Priority: groupPriority}}
+				for _, priority := range priorities.Draw(t, "collections") {
+					allows, pass := rapid.Bool().Draw(t, "allows"), rapid.IntRange(1, 2).Draw(t, "pass")
+					name := fmt.Sprint(pass, level, groupPriority, priority)
+					pattern := rapid.SampledFrom(slices.Sorted(maps.Keys(patterns))).Draw(t, "pattern")
+					rule, matches := demo.ByName(name, pattern), patterns[pattern]
+					if pass == 1 {
+						to, port := rapid.SampledFrom(slices.Sorted(maps.Keys(ranges))).Draw(t, "to"), rapid.SampledFrom([]string{"400-500", "80", "22"}).Draw(t, "port")
+						rule, matches = demo.ByAddress(name, port, to), ranges[to] && port == "400-500"
+					}
+					if rapid.Bool().Draw(t, "from elsewhere") {
+						rule.Sources, matches = []string{"10.7.0.0/16"}, false
+					}
+					action := arm.RuleAction{Type: map[bool]string{true: "allow", false: "Deny"}[allows]}
+					group.Collections = append(group.Collections, arm.RuleCollection{Priority: priority, Action: action, Rules: []arm.FirewallRule{rule}})
+					if place := []int{pass, level, groupPriority, priority}; matches && (first == nil || slices.Compare(place, first) < 0) {
+						first, want, wantAccess = place, name, map[bool]network.Access{true: network.Allowed, false: network.Blocked}[allows]
+					}
+				}
+				groups = append(groups, group)
+			}
+			s.RuleGroups.Put(policy.Key()+"/rulecollectiongroups", snapshot.Found(groups))
+		}
+		to := network.Destination{Host: "api.example.com", Port: 443, Address: netip.MustParseAddr("198.51.100.9")}
+		if got := firstStep(s, to, network.ByFirewall); got.Rule != want || got.Access != wantAccess {
+			t.Fatalf("got %s, want rule %q with %d", got.Says, want, wantAccess)
 		}
 	})
 }

@@ -40,7 +40,13 @@ type Ports struct{ First, Last int32 }
 // Port is a range of one.
 func Port(port int32) Ports { return Ports{port, port} }
 
+// AnyPort is every port.
+var AnyPort = Ports{1, 65535}
+
 func (p Ports) String() string {
+	if p == AnyPort {
+		return "*"
+	}
 	if p.First == p.Last {
 		return strconv.Itoa(int(p.First))
 	}
@@ -55,17 +61,13 @@ type Crossing struct {
 	Ports    Ports
 	// FromGroups and ToGroups are nil where it is not known which application security groups an end is in.
 	FromGroups, ToGroups *Membership
+
+	// far is set for a flow to one name or address outside the cluster.
+	far *destination
 }
 
 // Membership is the application security groups that every machine at one end is in, and those that some are.
 type Membership struct{ Every, Some []arm.ID }
-
-// Decision is a group's answer and the rule that gave it.
-type Decision struct {
-	Access   Access
-	Rule     string
-	Priority int
-}
 
 // Group is a security group, ready to be asked.
 type Group struct {
@@ -118,7 +120,7 @@ const anywhere Tag = "*"
 func ends(entries []string) []End {
 	var all []End
 	for _, entry := range entries {
-		tag, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(entry)), ".") // a regional tag counts as its family
+		tag := strings.ToLower(strings.TrimSpace(entry))
 		switch prefix, ok := Prefix(entry); {
 		case tag == "any", ok && prefix.Bits() == 0 && prefix.Addr().Is4():
 			all = append(all, End{Tag: anywhere})
@@ -145,16 +147,6 @@ func portRanges(entries []string) []Ports {
 	return ranges
 }
 
-// overlap is how much of a flow's set a rule's set takes in. The order lets min be "and", and max be "or".
-type overlap int
-
-const (
-	none overlap = iota
-	unseen
-	some
-	all
-)
-
 // clientPorts are the ports that connections come from.
 var clientPorts = Ports{1024, 65535}
 
@@ -164,28 +156,19 @@ func (g Group) Decide(flow Crossing) Decision {
 	if flow.UDP {
 		protocol = "udp"
 	}
-	earlier := map[bool]Decision{} // by allow: a rule that took, or may have taken, some of the flow
+	var verdict tally
 	for _, r := range g.rules {
 		if r.outbound != flow.Outbound || r.protocol != "*" && r.protocol != protocol {
 			continue
 		}
-		from := max(g.endOverlap(r.from, flow.From), g.memberOverlap(r.fromASG, flow.From, flow.FromGroups))
-		to := max(g.endOverlap(r.to, flow.To), g.memberOverlap(r.toASG, flow.To, flow.ToGroups))
-		switch min(from, to, portOverlap(r.fromPorts, clientPorts), portOverlap(r.toPorts, flow.Ports)) {
-		case all:
-			if contrary, ok := earlier[!r.allow]; ok {
-				return contrary
-			} else if r.allow {
-				return Decision{Allowed, r.name, r.priority}
-			}
-			return Decision{Blocked, r.name, r.priority}
-		case some:
-			earlier[r.allow] = Decision{Partly, r.name, r.priority}
-		case unseen:
-			if _, ok := earlier[r.allow]; !ok {
-				earlier[r.allow] = Decision{Unseen, r.name, r.priority}
-			}
-		case none:
+		ports := min(portOverlap(r.fromPorts, clientPorts), portOverlap(r.toPorts, flow.Ports))
+		if ports == none {
+			continue
+		}
+		from := max(g.endOverlap(r.from, flow.From, nil), g.memberOverlap(r.fromASG, flow.From, flow.FromGroups))
+		to := max(g.endOverlap(r.to, flow.To, flow.far), g.memberOverlap(r.toASG, flow.To, flow.ToGroups))
+		if answer, isDecided := verdict.add(min(from, to, ports), r.allow, r.name, r.priority); isDecided {
+			return answer
 		}
 	}
 	return Decision{Access: Unseen}
@@ -218,12 +201,16 @@ func (g Group) memberOverlap(groups []arm.ID, end End, known *Membership) overla
 	return found
 }
 
-func (g Group) endOverlap(entries []End, end End) overlap {
+func (g Group) endOverlap(entries []End, end End, far *destination) overlap {
 	found := none
 	for _, entry := range entries {
 		switch {
 		case entry.Tag == anywhere || entry == end:
 			return all
+		case far != nil && entry.Tag.isServiceTag():
+			found = max(found, far.inTag(entry.Tag))
+		case far != nil && entry.Tag == "" && end.Tag != "":
+			found = max(found, far.inRange(entry.Range))
 		case end.Tag == "":
 			found = max(found, g.rangeOverlap(entry, end.Range))
 		default:
@@ -239,13 +226,6 @@ var (
 )
 
 func (g Group) private(p netip.Prefix) bool { return Within(g.vnet, p) || Within(privateRanges, p) }
-
-func when(condition bool, o overlap) overlap {
-	if condition {
-		return o
-	}
-	return none
-}
 
 func (g Group) rangeOverlap(entry End, p netip.Prefix) overlap {
 	switch entry.Tag {
@@ -266,14 +246,14 @@ func (g Group) rangeOverlap(entry End, p netip.Prefix) overlap {
 func (g Group) tagOverlap(entry End, tag Tag) overlap {
 	if entry.Tag == VirtualNetwork && tag == Internet {
 		isPublic := func(p netip.Prefix) bool { return !g.private(p) }
-		return max(when(Within(g.routed, netip.PrefixFrom(netip.IPv4Unspecified(), 0)), all), when(slices.ContainsFunc(g.routed, isPublic), some))
+		return max(when(Within(g.routed, everywhere), all), when(slices.ContainsFunc(g.routed, isPublic), some))
 	}
 	publicRange := entry.Tag == "" && !g.private(entry.Range) && entry.Range != netip.PrefixFrom(probeSource, 32)
 	switch tag {
 	case LoadBalancer:
 		return when(entry.Range.Contains(probeSource), all)
 	case GatewayManager:
-		return max(when(entry.Tag == Internet || entry.Tag == "azurecloud", all), when(publicRange && entry.Range.Bits() < 8, unseen))
+		return max(when(entry.Tag == Internet || strings.HasPrefix(string(entry.Tag), string(azureCloud)), all), when(publicRange && entry.Range.Bits() < 8, unseen))
 	case VirtualNetwork:
 		return when(entry.Tag == "" && !publicRange, some)
 	default:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 )
 
 // policy is one direction of a NetworkPolicy.
@@ -123,6 +125,10 @@ func (n *Network) peerOverlap(peers []networkingv1.NetworkPolicyPeer, namespace 
 	found := max(when(len(peers) == 0, all), when(onHost, some))
 	for _, peer := range peers {
 		switch {
+		case peer.IPBlock != nil && place.OnNode && n.s.Cluster.OK() && n.s.Cluster.Value.Network.Cilium():
+			// Cilium never matches a pod or a node by its address.
+		case peer.IPBlock != nil && place.Tag == Internet:
+			found = max(found, internetOverlap(peer.IPBlock))
 		case peer.IPBlock != nil:
 			found = max(found, blockOverlap(peer.IPBlock, place.Range))
 		case place.Namespace == "" || place.Pod.Absent(): // a selector matches only pods
@@ -139,6 +145,42 @@ func blockOverlap(block *networkingv1.IPBlock, p netip.Prefix) overlap {
 	whole, _ := Prefix(block.CIDR)
 	except := Prefixes(block.Except...)
 	return max(when(Covers(whole, p) && !slices.ContainsFunc(except, p.Overlaps), all), when(whole.Overlaps(p) && !Within(except, p), some))
+}
+
+// internetOverlap takes a name whose address is not known to lie outside what a block excepts.
+func internetOverlap(block *networkingv1.IPBlock) overlap {
+	whole, _ := Prefix(block.CIDR)
+	return max(when(whole == everywhere, all), when(whole.Addr().Is4() && !Within(privateRanges, whole), unseen))
+}
+
+// throughEgressPolicies gives a pod's way out one step, which also says whether its policies count at all.
+func (n *Network) throughEgressPolicies(flow Flow) []Step {
+	if flow.From.Namespace == "" {
+		return nil
+	}
+	step := Step{By: ByPolicy, Outbound: true, Says: "no NetworkPolicy limits what the pod may call"}
+	if steps := n.throughPolicies(flow, true); len(steps) > 0 {
+		step = steps[0]
+	}
+	return []Step{n.asEnforced(step, flow)}
+}
+
+// asEnforced weighs a policy's step by the engine that the cluster has, and by that engine's own kinds of policy.
+func (n *Network) asEnforced(step Step, flow Flow) Step {
+	profile := n.s.Cluster.Value.Network
+	others := n.s.EnginePolicies.Get(flow.From.Namespace)
+	switch {
+	case len(others.Value) > 0:
+		step.Access, step.Says = Unseen, text.Brief(others.Value)+" may allow or deny it, and that kind is not modelled"
+	case others.Unknown():
+		step.Access, step.Unknown = Unseen, "the policy engine's own kinds: "+others.Why()
+	case profile.EnforcesPolicy():
+	case strings.EqualFold(profile.Plugin, "none") && step.Access != Allowed:
+		step.Access, step.Says = Unseen, step.Words(flow)+", and whether the cluster's own CNI enforces that cannot be read"
+	case step.Access != Allowed:
+		step.Access, step.Unknown, step.Says = Allowed, "", "the cluster has no engine that enforces NetworkPolicies"
+	}
+	return step
 }
 
 func (n *Network) namespaceOverlap(selector *metav1.LabelSelector, own, other string) overlap {

@@ -1,4 +1,4 @@
-// Package network evaluates security groups, route tables and NetworkPolicies.
+// Package network evaluates a flow: DNS, NetworkPolicies, security groups, routes, peerings and firewalls.
 package network
 
 import (
@@ -48,14 +48,3 @@ func Covers(outer, inner netip.Prefix) bool {
 func Within(ranges []netip.Prefix, inner netip.Prefix) bool {
 	return slices.ContainsFunc(ranges, func(outer netip.Prefix) bool { return Covers(outer, inner) })
 }
-
-// Access is the answer for a set of flows.
-type Access int
-
-// The answers.
-const (
-	Allowed Access = iota
-	Blocked
-	Partly // some of the flows pass, as with an allow-list of clients
-	Unseen // the answer depends on something that cannot be read
-)

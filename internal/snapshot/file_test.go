@@ -17,6 +17,7 @@ import (
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
 	"aksdoctor/internal/doctor"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/trace"
@@ -114,7 +115,8 @@ func FuzzSnapshot(f *testing.F) {
 		}
 		d := doctor.Diagnose(s, doctor.Filter{})
 		path, _ := trace.Request(d, trace.Query{URL: &url.URL{Host: "shop.example.com"}})
-		if len(report.Of(d).Checks) != len(all.Checks) || len(doctor.Changes(d, d)) > 0 || len(path.Hops) == 0 || len(trace.Egress(d).Hops) == 0 {
+		out, _ := trace.Egress(d, network.Question{})
+		if len(report.Of(d).Checks) != len(all.Checks) || len(doctor.Changes(d, d)) > 0 || len(path.Hops) == 0 || len(out.Hops) == 0 {
 			t.Error("the report is short, or differs from itself")
 		}
 	})

@@ -19,9 +19,11 @@ type Snapshot struct {
 	Caller  string    `json:"caller,omitzero"`
 	// Unproven says why the two sides could not be shown to be one cluster.
 	Unproven string `json:"unproven,omitzero"`
-	Intent   Intent `json:"intent,omitzero"`
-	Kube     `json:"kubernetes"`
-	Azure    `json:"azure"`
+	// Unreachable is how this machine failed to connect to the API server, or "".
+	Unreachable string `json:"unreachable,omitzero"`
+	Intent      Intent `json:"intent,omitzero"`
+	Kube        `json:"kubernetes"`
+	Azure       `json:"azure"`
 }
 
 // Intent is what the person wants, where the cluster cannot say.
@@ -75,6 +77,13 @@ type Kube struct {
 	Namesakes Table[[]string] `json:"namesakes,omitzero"`
 	// PodsAt names, by address, the pod that has a stray address of a gateway's pool.
 	PodsAt Table[Key] `json:"podsByAddress,omitzero"`
+
+	CustomDNS Read[[]CustomDNS] `json:"customDNS,omitzero"`
+	// FailedCalls are those of pods that cannot start. They are read only where something could stop a call.
+	FailedCalls Read[[]FailedCall] `json:"failedCalls,omitzero"`
+	// Senders and EnginePolicies are read for the namespace that a trace starts in.
+	Senders        Table[[]Sender] `json:"senders,omitzero"`
+	EnginePolicies Table[[]string] `json:"enginePolicies,omitzero"`
 }
 
 // Azure is the Azure side. Tables are by resource ID, and those of lists by the scope that was listed.
@@ -117,6 +126,34 @@ type Azure struct {
 	Assignments Table[[]arm.RoleAssignment] `json:"roleAssignments,omitzero"` // by AssignmentKey
 	Denies      Table[[]arm.DenyAssignment] `json:"denyAssignments,omitzero"`
 	Roles       Table[*arm.RoleDefinition]  `json:"roles,omitzero"` // by GUID
+
+	WayOut `json:"wayOut,omitzero"`
+}
+
+// WayOut is what lies between the cluster's subnets and a destination.
+// Its tables are by the path that was read: a collection's, or that of one resource, which is then a list of one.
+type WayOut struct {
+	Subscriptions    Table[[]arm.Resource]       `json:"subscriptions,omitzero"`
+	Usages           Table[[]arm.Usage]          `json:"usages,omitzero"`
+	Firewalls        Table[[]arm.Firewall]       `json:"firewalls,omitzero"`
+	FirewallPolicies Table[[]arm.FirewallPolicy] `json:"firewallPolicies,omitzero"`
+	RuleGroups       Table[[]arm.RuleGroup]      `json:"ruleGroups,omitzero"`
+	IPGroups         Table[[]arm.IPGroup]        `json:"ipGroups,omitzero"`
+	HubConnections   Table[[]arm.HubConnection]  `json:"hubConnections,omitzero"`
+	HubRouting       Table[[]arm.HubRouting]     `json:"hubRouting,omitzero"`
+	// ServiceTags holds the ranges of the few tags that a rule needed, by name.
+	ServiceTags Table[[]string] `json:"serviceTags,omitzero"`
+
+	PrivateEndpoints Table[[]arm.PrivateEndpoint] `json:"privateEndpoints,omitzero"`
+	NetworkCards     Table[[]arm.NetworkCard]     `json:"networkCards,omitzero"`
+	GuardedServices  Table[[]arm.GuardedService]  `json:"guardedServices,omitzero"`
+	ZoneGroups       Table[[]arm.ZoneGroup]       `json:"zoneGroups,omitzero"`
+	Zones            Table[[]arm.Resource]        `json:"zones,omitzero"`
+	NetworkLinks     Table[[]arm.NetworkLink]     `json:"networkLinks,omitzero"`
+	Records          Table[[]arm.Record]          `json:"records,omitzero"`
+	Resolvers        Table[[]arm.Resolver]        `json:"resolvers,omitzero"`
+	Rulesets         Table[[]arm.Resource]        `json:"rulesets,omitzero"`
+	ForwardingRules  Table[[]arm.ForwardingRule]  `json:"forwardingRules,omitzero"`
 }
 
 // AssignmentKey indexes the roles that a principal holds at a scope.
@@ -125,7 +162,7 @@ func AssignmentKey(principal string, scope arm.ID) string { return principal + "
 // Clone returns a snapshot that later reads do not change. What was read is never changed, and is shared.
 func (s *Snapshot) Clone() *Snapshot {
 	c := *s
-	for _, side := range []any{&c.Kube, &c.Azure} {
+	for _, side := range []any{&c.Kube, &c.Azure, &c.WayOut} {
 		for _, field := range reflect.ValueOf(side).Elem().Fields() {
 			if table, ok := field.Addr().Interface().(interface{ detach() }); ok {
 				table.detach()

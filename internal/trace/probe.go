@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/text"
 )
 
@@ -43,6 +44,22 @@ func (t *Trace) Probe(ctx context.Context) {
 		hop.State = Broken
 	}
 	t.add(hop)
+}
+
+// LookUp gives a question's name the address that it has on this machine. It sends nothing to the destination.
+func LookUp(ctx context.Context, q *network.Question) error {
+	_, isService := q.To.Service()
+	if _, isAddress := network.Prefix(q.To.Host); isAddress || isService {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	found, err := net.DefaultResolver.LookupNetIP(ctx, "ip4", q.To.Host)
+	if err != nil {
+		return fmt.Errorf("this machine cannot resolve the name (%w); leave --probe out, or give the address", err)
+	}
+	q.To.Address = found[0].Unmap()
+	return nil
 }
 
 func ask(ctx context.Context, target *url.URL) (answer string, failed bool, err error) {

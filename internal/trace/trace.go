@@ -46,6 +46,9 @@ type Trace struct {
 	// Answer is what the first door does with a request that reaches it.
 	Answer *traffic.Answer `json:"answer,omitempty"`
 	Hops   []Hop           `json:"hops"`
+	// Advice and Snippet mend a broken hop that no finding is about.
+	Advice  string `json:"advice,omitempty"`
+	Snippet string `json:"snippet,omitempty"`
 	// Findings are those that the hops name, and their root causes.
 	Findings []report.Finding `json:"findings"`
 }
@@ -53,13 +56,17 @@ type Trace struct {
 func (t *Trace) add(hop Hop) {
 	hop.Detail = text.Line(hop.Detail)
 	t.Hops = append(t.Hops, hop)
-	order := []State{OK, Warning, Unknown, Broken}
-	if slices.Index(order, hop.State) > slices.Index(order, t.State) {
+	if hop.State.isWorseThan(t.State) {
 		t.State = hop.State
 	}
 	if hop.State == Broken {
 		t.FirstBroken = cmp.Or(t.FirstBroken, hop.Name)
 	}
+}
+
+func (s State) isWorseThan(other State) bool {
+	order := []State{OK, Warning, Unknown, Broken}
+	return slices.Index(order, s) > slices.Index(order, other)
 }
 
 // Mark is a state's mark.
@@ -114,5 +121,15 @@ func (t Trace) Write(page *report.Page) {
 		page.Indent = "  "
 		page.Headline(cause)
 		page.Finding(cause)
+	}
+	t.WriteAdvice(page)
+}
+
+// WriteAdvice lays out the trace's own advice, if it has any.
+func (t Trace) WriteAdvice(page *report.Page) {
+	if t.Advice != "" {
+		page.WriteString("\n")
+		page.Indent = "  "
+		page.Finding(report.Finding{Advice: t.Advice, Snippet: t.Snippet})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/trace"
 	"aksdoctor/internal/traffic/agic"
 )
@@ -26,7 +27,8 @@ func follow(t *testing.T, scenario, target string, change func(*demo.World)) tra
 	}
 	d := demotest.Examine(t, demotest.Doctor(t, world, intent))
 	if target == "egress" {
-		return trace.Egress(d)
+		path, _ := trace.Egress(d, network.Question{}) // only a source can fail
+		return path
 	}
 	parsed, err := trace.ParseURL(target)
 	if err != nil {
@@ -73,7 +75,7 @@ func TestTheFirstBrokenHopLeadsToItsRootCause(t *testing.T) {
 		{"service-pending", "tcp://mqtt.iot:8883", nil, "Frontend", "cluster-role-missing", ""},
 		{"healthy", "tcp://203.0.113.40:1883", func(w *demo.World) { w.AddBalanced("iot", "mqtt", "203.0.113.40", 8883) }, "Listener", "", "8883"},
 		{"healthy", "egress", nil, "", "", "203.0.113.7"},
-		{"healthy", "egress", func(w *demo.World) { w.AddRoutes("nodes", arm.Route{Prefix: "0.0.0.0/0", NextHop: "None"}) }, "Route", "", "drops"},
+		{"healthy", "egress", func(w *demo.World) { w.AddRoutes("nodes", arm.Route{Prefix: "0.0.0.0/0", NextHop: "None"}) }, "Route", "network-route-invalid", "drops"},
 	} {
 		path := follow(t, c.scenario, c.target, c.change)
 		cause, _ := path.Cause()

@@ -27,6 +27,8 @@ const (
 // The stages on the way out, and the cluster itself.
 const (
 	AtCluster  Stage = "cluster"
+	AtDNS      Stage = "DNS"
+	AtWayOut   Stage = "way out"
 	AtNAT      Stage = "NAT"
 	AtWantedIP Stage = "wanted IP"
 )

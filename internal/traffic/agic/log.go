@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/network"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 )
@@ -79,4 +80,28 @@ func SignInError(c *snapshot.Controller) string {
 		}
 	}
 	return ""
+}
+
+// FailedCalls lists, for each AGIC, the host that it last failed to reach, if it has had no success since.
+func FailedCalls(s *snapshot.Snapshot) []snapshot.FailedCall {
+	var calls []snapshot.FailedCall
+	for _, c := range s.Controllers.Value {
+		pod, ok := c.Pod()
+		if !ok {
+			continue
+		}
+		for _, line := range slices.Backward(c.Log.Value) {
+			call, failed := snapshot.FindFailedCall(snapshot.Key{Namespace: c.Namespace, Name: pod.Name}, Message(line))
+			// A ready AGIC does reach the API server, whatever it says of a watch that broke.
+			_, isAddress := network.Prefix(call.Host)
+			isBrokenWatch := pod.Ready && (isAddress || strings.Contains(line, "watch"))
+			if failed = failed && !isBrokenWatch; failed {
+				calls = append(calls, call)
+			}
+			if failed || snapshot.Succeeded(line) {
+				break
+			}
+		}
+	}
+	return calls
 }

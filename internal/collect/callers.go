@@ -1,0 +1,149 @@
+package collect
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
+
+	"aksdoctor/internal/kube"
+	"aksdoctor/internal/kubeclient"
+	"aksdoctor/internal/lists"
+	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/traffic/agic"
+)
+
+func (r *round) readCustomDNS() {
+	config := getObject[corev1.ConfigMap](r, kube.ConfigMaps.Named(snapshot.CustomDNSMap.Namespace, snapshot.CustomDNSMap.Name))
+	read := snapshot.Without[[]snapshot.CustomDNS](config)
+	if config.OK() {
+		read.Value = snapshot.NewCustomDNS(config.Value)
+	}
+	r.update(func(s *snapshot.Snapshot) { s.CustomDNS = read })
+}
+
+// readSenders reads the pods that a question starts from, and the policies that may hold them.
+func (r *round) readSenders() {
+	if r.Question == nil || r.Question.From.Namespace == "" {
+		return
+	}
+	namespace := r.Question.From.Namespace
+	parallel(func() {
+		var senders []snapshot.Sender
+		err := visit(r, kubeclient.Query{Ref: kube.Pods.In(namespace)}, func(p *corev1.Pod) {
+			if !hasEnded(p) {
+				senders = append(senders, snapshot.NewSender(p))
+			}
+		})
+		slices.SortFunc(senders, func(a, b snapshot.Sender) int { return cmp.Compare(a.Name, b.Name) })
+		read := listed(senders, err)
+		if read.OK() && len(senders) == 0 && r.lacksNamespace(namespace) {
+			read = snapshot.Missing[[]snapshot.Sender]()
+		}
+		put(r, &r.snap.Senders, namespace, read)
+	}, func() {
+		r.readPolicies([]string{namespace})
+	}, func() {
+		put(r, &r.snap.EnginePolicies, namespace, r.listEnginePolicies(namespace))
+	})
+}
+
+// listEnginePolicies names Cilium's and Calico's own policies that may apply in a namespace.
+func (r *round) listEnginePolicies(namespace string) snapshot.Read[[]string] {
+	groups, err := r.groups()
+	names := listed([]string(nil), err)
+	for _, ref := range []kube.Ref{
+		kube.CiliumPolicies.In(namespace), kube.CiliumClusterPolicies.In(""), kube.CalicoPolicies.In(namespace), kube.CalicoClusterPolicies.In(""),
+	} {
+		if groups[ref.Kind.Group] == nil {
+			continue
+		}
+		objects := listCustom[json.RawMessage](r, ref)
+		if objects.Unknown() {
+			return snapshot.Without[[]string](objects)
+		}
+		for _, object := range objects.Value {
+			names.Value = append(names.Value, ref.Kind.Name+" "+gjson.GetBytes(object, "metadata.name").Str)
+		}
+	}
+	return names
+}
+
+// mostFailedHosts bounds the reads that a cluster full of broken pods can cause.
+const mostFailedHosts = 20
+
+// readFailedCalls finds the hosts that pods cannot start without, and that AGIC last failed to reach.
+func (r *round) readFailedCalls() {
+	pods, partial := listAnywhere(r, kubeclient.Query{Ref: kube.Pods.In(""), Fields: "status.phase=Pending"}, func(p *corev1.Pod) stuckPod {
+		return stuckPod{snapshot.Key{Namespace: p.Namespace, Name: p.Name}, snapshot.NewPod(p)}
+	})
+	stuck := lists.Where(pods.Value, func(p stuckPod) bool { return strings.Contains(p.Trouble, "Image") || p.Trouble == "ContainerCreating" })
+	slices.SortFunc(stuck, func(a, b stuckPod) int { return a.key.Compare(b.key) })
+	events := r.warningsAbout(stuck)
+
+	r.readLogs()
+	s := r.view()
+	calls := agic.FailedCalls(s)
+	for _, pod := range stuck {
+		calls = append(calls, pod.failedCalls(events[pod.key], s.TakenAt)...)
+	}
+	read, hosts := snapshot.Without[[]snapshot.FailedCall](pods), 0
+	for _, alike := range lists.Group(calls, func(call snapshot.FailedCall) string { return call.Host }) {
+		if hosts++; hosts <= mostFailedHosts {
+			read.Value = append(read.Value, alike...)
+		}
+	}
+	if partial != "" && r.Intent.Namespace == "" {
+		read.State, read.Reason = snapshot.Unreadable, partial
+	}
+	r.update(func(s *snapshot.Snapshot) { s.FailedCalls = read })
+}
+
+type stuckPod struct {
+	key snapshot.Key
+	*snapshot.Pod
+}
+
+// warningsAbout reads the events of some pods. They only add detail, so a failed read is left out.
+func (r *round) warningsAbout(pods []stuckPod) map[snapshot.Key][]snapshot.Event {
+	keys, events := map[snapshot.Key]bool{}, map[snapshot.Key][]snapshot.Event{}
+	for _, pod := range pods {
+		keys[pod.key] = true
+	}
+	var mu sync.Mutex
+	each(namespacesOf(keys), func(namespace string) {
+		_ = visit(r, kubeclient.Query{Ref: kube.Events.In(namespace), Fields: "involvedObject.kind=Pod,type=Warning"}, func(e *corev1.Event) {
+			mu.Lock()
+			defer mu.Unlock()
+			if key := (snapshot.Key{Namespace: namespace, Name: e.InvolvedObject.Name}); keys[key] {
+				events[key] = append(events[key], snapshot.NewEvent(e))
+			}
+		})
+	})
+	return events
+}
+
+func (p stuckPod) failedCalls(events []snapshot.Event, now time.Time) []snapshot.FailedCall {
+	messages := []string{p.Failing.Message}
+	slices.SortStableFunc(events, func(a, b snapshot.Event) int { return b.Time.Compare(a.Time) })
+	for _, event := range events {
+		if now.Sub(event.Time) < time.Hour {
+			messages = append(messages, string(event.Message))
+		}
+	}
+	for _, message := range messages {
+		if call, ok := snapshot.FindFailedCall(p.key, message); ok {
+			call.ByNode = true
+			return []snapshot.FailedCall{call}
+		}
+	}
+	if strings.Contains(p.Trouble, "Pull") {
+		return []snapshot.FailedCall{snapshot.FailedPull(p.key, p.Failing)}
+	}
+	return nil
+}
