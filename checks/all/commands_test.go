@@ -74,7 +74,8 @@ func TestAzAndKubectlParseEveryCommand(t *testing.T) {
 			cmd.Env = append(os.Environ(), "AZURE_CONFIG_DIR="+settings, "AZURE_CORE_COLLECT_TELEMETRY=0", "AZURE_EXTENSION_USE_DYNAMIC_INSTALL=no",
 				"HTTPS_PROXY="+nowhere.URL, "HTTP_PROXY="+nowhere.URL, "NO_PROXY=", "https_proxy="+nowhere.URL, "http_proxy="+nowhere.URL, "no_proxy=")
 			output, err := cmd.CombinedOutput()
-			gotToSignIn := words[0] == "az" && text.ContainsAny(string(output), "az login", "not found. Check the spelling")
+			gotToSignIn := words[0] == "az" && text.ContainsAny(string(output), "az login", "not found. Check the spelling",
+				"must be global non-reserved") // it has parsed the fixtures' addresses, which are those for documentation
 			if err != nil && (!gotToSignIn || text.ContainsAny(string(output), "unrecognized arguments", "arguments are required", "misspelled")) {
 				t.Errorf("%v\n%s", words, output)
 			}

@@ -34,7 +34,7 @@ var Unavailable = checks.New(checks.Doc{
 		p.Report(checks.Finding{Subject: checks.OnAzure(cluster.ID), Severity: checks.Warning, Summary: "The last operation on cluster " + cluster.Name + " failed",
 			Evidence: []string{"its provisioningState is Failed", text.Quoted("its provisioningError", cluster.Status.Error.Innermost().String())},
 			Because:  []checks.Effect{checks.ClusterFails},
-			Advice:   "See the error. Once its cause is mended, az aks update with no other option clears the state.", Snippet: fixes.AzAKS(cluster, "operation show-latest")})
+			Advice:   "See the error. Once its cause is mended, az aks update with no other option clears the state.", Snippet: fixes.AzAKS(cluster, "show", "--query", "status")})
 	}
 }))
 
