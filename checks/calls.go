@@ -37,9 +37,10 @@ func (p *Pass) Stoppages(calls []network.Call, obstacle network.Obstacle, cause 
 			}
 			switch {
 			case step.By != obstacle || step.Unknown != "" || step.IsAboutDNS:
-			case step.Access == network.Blocked, step.Access == network.Partly && call.IsFailing():
+			case step.Unless.Rule != "" && call.For == "" && !call.IsFailing(): // a pull that fails for no known reason proves too little
+			case step.Access == network.Blocked, step.Access == network.Partly && (call.IsFailing() || obstacle == network.ByPeering):
 				stopped = append(stopped, Stoppage{step, []network.Call{call}})
-			case step.Access == network.Unseen && call.IsVital && obstacle != network.ByRoute:
+			case step.Access != network.Allowed && call.IsVital && obstacle != network.ByRoute:
 				p.CannotTell(step.Says)
 			}
 		}
@@ -67,6 +68,10 @@ func (s Stoppage) Hosts() []string {
 func (s Stoppage) Explain(f Finding) Finding {
 	f.Severity = Warning
 	for _, call := range s.Calls {
+		if s.Access == network.Partly && !call.IsFailing() { // it may stop the call, and is no cause of anything yet
+			f.Causes = append(f.Causes, Stops(s.Step, call.Flow))
+			continue
+		}
 		if call.IsVital || len(call.Failed) > 0 {
 			f.Severity = Error
 		}

@@ -8,6 +8,7 @@ import (
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/kube"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/network"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -184,12 +185,13 @@ func AuthorizeCommand(cluster *arm.Cluster, ranges []string) string {
 // Authorize plans to add addresses to the API server's authorized ranges.
 func Authorize(cluster *arm.Cluster, addresses []string) *Plan {
 	before := cluster.APIServer.AuthorizedRanges
-	after := slices.Clone(before)
+	after := lists.Where(before, func(entry string) bool { return entry != "0.0.0.0/32" }) // that stands for "no other", and may not have company
+	kept := len(after)
 	for _, address := range addresses {
 		after = append(after, network.IPv4(address).String())
 	}
 	step := &Update{
-		What:     "Add " + text.List(after[len(before):], len(addresses)) + " to the API server's authorized ranges",
+		What:     "Add " + text.List(after[kept:], len(addresses)) + " to the API server's authorized ranges",
 		Resource: cluster.ID,
 		Az:       AuthorizeCommand(cluster, after),
 		UndoAz:   AuthorizeCommand(cluster, before),

@@ -2,6 +2,8 @@
 package all
 
 import (
+	"slices"
+
 	"aksdoctor/checks"
 	"aksdoctor/checks/appgw"
 	"aksdoctor/checks/backend"
@@ -14,6 +16,7 @@ import (
 	"aksdoctor/checks/reach"
 	"aksdoctor/checks/route"
 	"aksdoctor/checks/service"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/traffic/providers"
 )
@@ -95,4 +98,23 @@ func Run(s *snapshot.Snapshot) *checks.Result {
 	result := checks.Run(s, providers.Build(s), Checks)
 	appgw.Guard(result)
 	return result
+}
+
+// planned is the checks that manifests can turn, and that do not rest on a controller having acted on them.
+var planned = []*checks.Check{
+	controller.Unavailable, controller.AGICTargetProhibited, containers.BindingInvalid, appgw.Limit,
+	route.ProtocolClash, route.PathInvalid, route.ReferenceMissing, route.AnnotationInvalid, route.Conflict,
+	route.ClassUnclaimed, route.SnippetRejected, route.TLSInvalid,
+	reach.RouteInvalid, reach.NSGBlocks, reach.PolicyBlocks,
+	gateway.Invalid, gateway.RouteUnattached, gateway.GrantMissing, gateway.RedirectLoop,
+	backend.ServiceMissing, backend.PortMismatch, backend.NoEndpoints,
+	service.IPUnusable, service.ProbeFailing, cluster.RoleMissing,
+}
+
+// RunPlanned makes the checks that can judge a cluster which has manifests laid over it.
+func RunPlanned(s *snapshot.Snapshot, changesDNS bool) *checks.Result {
+	applies := func(check *checks.Check) bool {
+		return slices.Contains(planned, check) || check == dns.Unavailable && changesDNS
+	}
+	return checks.Run(s, providers.Build(s), lists.Where(Checks, applies))
 }

@@ -105,6 +105,29 @@ var wayOutFixtures = []fixture{
 	{check: firewallBlocks, name: "AGIC sends no name to the API server", both: hub, symptoms: list("agic-pod-failing"), lookAlike: nothing,
 		mentions: list("by its address", "set-kube-service-host-fqdn", "NetworkRule"),
 		fault:    func(w world) { w.Crash("Error", `Get "https://10.0.0.1:443/version": EOF`) }},
+	{check: firewallBlocks, name: "the rule's source misses a node", mentions: list(entra),
+		both: func(w world) {
+			w.UseHub().AKS.Sources = list("10.40.8.0/24")
+			demo.Get[*corev1.Node](w, "", "aks-system-vmss000000").Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "10.40.0.4"}}
+		}, fault: nothing, lookAlike: func(w world) { w.Hub.AKS.Sources = list("10.40.0.0/24") }},
+	{check: "ingress-no-endpoints", name: "a wrong tag is not the firewall's doing", both: hub, lookAlike: nothing,
+		fault: synced(func(w world) { w.FailPull(blogService, "registry.example.com/blog:1", "code = NotFound") })},
+	{check: "ingress-no-endpoints", name: "a private registry is not the firewall's doing", both: hub, lookAlike: nothing,
+		fault: synced(func(w world) {
+			w.VNet.DHCP.DNSServers = list("10.40.9.4")
+			w.FailPull(blogService, "harbor.corp.example/blog:1", `Get "https://harbor.corp.example/v2/": dial tcp 10.42.0.50:443: i/o timeout`)
+		})},
+	{check: zoneUnlinked, name: "a link would lead to a stale record", severity: checks.Warning, mentions: list("Mend that first"),
+		both: func(w world) { w.AddStorage() }, fault: func(w world) { w.AddRecord(demo.BlobZone, "stshop", "10.43.0.99") }, lookAlike: linked(ownNetwork)},
+	{check: "network-peering-missing", name: "no forwarded traffic", both: hub, severity: checks.Warning, mentions: list("forwarded"), lookAlike: nothing,
+		fault: func(w world) { w.VNet.Peerings[0].Props.Forwarded = new(false) }},
+	{check: nsgBlocks, name: "the new rule would overtake a block list", fix: fixes.Disruptive, mentions: list("comes before rule blocklist"), lookAlike: nothing,
+		fault: rules("nodes", outbound("blocklist", 4095, "Deny", "198.51.100.0/24", "*"), outbound("no-internet", 4096, "Deny", "Internet", "*"))},
+	{check: nsgBlocks, name: "pods and CoreDNS", fix: fixes.Disruptive, mentions: list("CoreDNS"), lookAlike: nothing, fault: func(w world) {
+		rule := demo.Rule("no-udp", 200, "Deny", "*", "*")
+		rule.Props.Protocol = "Udp"
+		w.AddRules("nodes", rule)
+	}},
 	{check: firewallBlocks, name: "stopped", both: hub, mentions: list("afw-hub is stopped"), lookAlike: nothing,
 		fault: func(w world) { w.Hub.Firewall.Cards, w.Hub.VNet.Subnets[0].FirstCard = nil, [1]arm.Ref{} }},
 	{check: firewallBlocks, name: "a registry's own firewall", symptoms: list("ingress-no-endpoints"), mentions: list("registry acrshop does not list 203.0.113.7"),

@@ -17,6 +17,7 @@ import (
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic"
+	"aksdoctor/internal/traffic/nginx"
 )
 
 // Unavailable checks that the cluster is running.
@@ -79,14 +80,19 @@ var LifecycleRetired = checks.New(checks.Doc{
 		}
 		p.Report(checks.Finding{Subject: checks.OnAzure(id), Detail: what, Severity: checks.Info, Summary: fmt.Sprintf("%s %s support on %s", what, verb, date), Advice: way})
 	}
-	const gatewayAPI = "Move to app routing's Gateway API, or to Application Gateway for Containers."
+	const gatewayAPI = "Move to app routing's Gateway API, or to Application Gateway for Containers. " +
+		"Convert the Ingresses with ingress2gateway, and judge the result before you apply it: aksdoctor compare OLD NEW -f FILE"
 
 	retire(c.Network.Kubenet(), c.ID, "Kubenet", "2028-03-31", "Upgrade the cluster to Azure CNI Overlay.")
 	retire(c.Network.Basic(), c.ID, "The Basic load balancer", "2025-09-30", "Upgrade the cluster to the Standard load balancer.")
 	retire(c.PodIdentity.Enabled, c.ID, "AAD pod identity", "2025-09-30", "Move to workload identity.")
 	retire(c.Addons.HTTPRouting.Enabled, c.ID, "HTTP application routing", "2025-03-03", gatewayAPI)
 	retire(c.Ingress.AppRouting.Enabled && len(p.Nginx.Value) > 0, c.ID, "App routing's NGINX", "2026-11-30", gatewayAPI)
-	retire(slices.ContainsFunc(p.IngressClasses.Value, func(class snapshot.IngressClass) bool { return class.Controller == "k8s.io/ingress-nginx" }),
+	isSelfManaged := func(door *traffic.Door) bool {
+		return nginx.InstallOf(door) != nil && door.Proxies != nil && door.Proxies.Namespace != aks.RoutingNamespace
+	}
+	isUpstream := func(class snapshot.IngressClass) bool { return class.Controller == "k8s.io/ingress-nginx" }
+	retire(slices.ContainsFunc(p.IngressClasses.Value, isUpstream) || slices.ContainsFunc(p.Model.Doors, isSelfManaged),
 		c.ID, "Upstream ingress-nginx", "2026-03-31", gatewayAPI)
 	for _, instance := range appgw.All(p) {
 		gateway := instance.AppGateway.Value

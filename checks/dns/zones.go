@@ -111,12 +111,12 @@ func unlinked(alike []name) checks.Finding {
 	}
 	f.Evidence = text.Capped(lists.Distinct(f.Evidence))
 	f.Summary = "Private zone " + first.Zone.Name() + " is not linked to " + first.VNet.Name() + ", where the cluster's DNS is answered"
-	switch {
+	switch astray, isAstray := lists.First(alike, func(n name) bool { return !n.LinkWouldDo }); {
 	case first.VNet == "":
 		f.Summary = "Private zone " + first.Zone.Name() + " is out of reach of the cluster's DNS"
 		f.Advice = "No zone can be linked to a Virtual WAN hub. Have its firewall ask a private resolver in a network that the zone is linked to."
-	case !first.Address.IsValid():
-		f.Withheld = "The zone has no record " + first.Record + " either. Add that first, so that the link does not take the name away."
+	case isAstray:
+		f.Withheld = "The zone's record " + astray.Record + " is missing, or is not its endpoint's address. Mend that first, so that a link does not lead the name astray."
 	default:
 		f.Fix = fixes.LinkZone(first.Zone, first.VNet)
 	}

@@ -21,7 +21,7 @@ var NSGBlocks = checks.New(checks.Doc{
 	ID: "network-nsg-blocks", Hop: checks.Network, Title: "No security group blocks the traffic path",
 	Reads: "The security groups on the gateway's, the nodes' and the pods' subnets, and in the node group.",
 	Means: "By priority, a rule denies the gateway's management traffic, clients to a listener or a LoadBalancer Service, or a door's requests to the pods. " +
-		"Or it keeps the cluster from what AKS must reach or a pod is failing to, or on overlay parts the pods from each other. " +
+		"Or it keeps the cluster from what AKS must reach or a pod is failing to, or parts the pods from CoreDNS or, on overlay, from each other. " +
 		"An allow-list of clients is no finding. Backend health refutes management and backend findings, never listener ones.",
 	Fix: "Adds a rule ahead of that one (disruptive, and it must be named). For AKS's own group it gives advice.",
 },
@@ -31,7 +31,8 @@ var NSGBlocks = checks.New(checks.Doc{
 	checks.ForEach(traffic.AtNetwork, ways, backendFlows),
 	checks.ForEach(traffic.AtInboundFilter, withAddress, serviceFlows),
 	checks.ForEach(traffic.AtWayOut, checks.Calls, outboundFlows),
-	checks.ForEach(traffic.AtWayOut, onOverlay, overlayFlows))
+	checks.ForEach(traffic.AtWayOut, onOverlay, overlayFlows),
+	checks.ForEach(traffic.AtWayOut, withCoreDNSInSubnet, dnsFlows))
 
 var withAddress = checks.BalancedServices.Where(func(_ *checks.Pass, s *snapshot.Service) bool { return len(s.Addresses) > 0 })
 

@@ -43,6 +43,12 @@ func blockedBy(p *checks.Pass, step network.Step, flow network.Flow, what string
 		f.Snippet = plan.Commands()[0]
 	} else {
 		f.Fix = plan
+		for _, other := range step.Group.Properties.Rules {
+			isOvertaken := rule.Props.Priority < other.Props.Priority && other.Props.Priority < step.Priority
+			if isOvertaken && strings.EqualFold(other.Props.Access, "Deny") && strings.EqualFold(other.Props.Direction, direction) {
+				plan.Disrupts("It also comes before rule " + other.Name + ", and lets pass what that denies of this traffic.")
+			}
+		}
 	}
 	return f
 }
@@ -55,12 +61,12 @@ var advised = checks.Once(func(*checks.Pass) map[string]rules { return map[strin
 // newRule picks a name and a priority that neither the group nor another finding's command has.
 // az overwrites a rule of the same name.
 func newRule(p *checks.Pass, group *arm.SecurityGroup, name string, ahead int) (rule arm.Part[arm.SecurityRule], ok bool) {
-	const lowest, usual = 100, 4000 // Azure takes 100 to 4096
+	const lowest, highest = 100, 4096
 	takenNames, takenPriorities := map[string]bool{}, map[int]bool{}
 	for _, other := range slices.Concat(group.Properties.Rules, advised(p)[group.ID.Key()]) {
 		takenNames[strings.ToLower(other.Name)], takenPriorities[other.Props.Priority] = true, true
 	}
-	rule.Name, rule.Props.Priority = name, min(ahead-1, usual)
+	rule.Name, rule.Props.Priority = name, min(ahead-1, highest)
 	for n := 2; takenNames[rule.Name]; n++ {
 		rule.Name = fmt.Sprint(name, "-", n)
 	}

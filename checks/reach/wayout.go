@@ -6,9 +6,11 @@ import (
 	"strings"
 
 	"aksdoctor/checks"
+	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/lists"
 	"aksdoctor/internal/network"
+	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 )
 
@@ -48,14 +50,39 @@ func overlayFlows(p *checks.Pass, cluster *arm.Cluster) {
 		for _, between := range []struct {
 			what     string
 			from, to network.Place
-		}{{"the pods from each other", pods, pods}, {"the nodes from the pods", nodes, pods}} {
+		}{{"the pods from each other", pods, pods}, {"the nodes from the pods", nodes, pods}, {"the nodes from each other", nodes, nodes}} {
 			flow := network.Flow{From: between.from, To: between.to, Ports: network.AnyPort}
 			for _, step := range p.Network.Evaluate(flow) {
 				if step.By == network.BySecurityGroup && !p.Unknown(step.Unknown) && step.Access == network.Blocked {
 					f := blockedBy(p, step, flow, between.what+text.If(step.Outbound, " on the way out", ""))
+					f.Causes = []checks.Effect{checks.Stops(step, network.Flow{Ports: network.Port(53)})}
 					f.Evidence = append(f.Evidence, "on overlay, a security group sees the pods' own addresses between nodes")
 					p.Report(f)
 				}
+			}
+		}
+	}
+}
+
+// withCoreDNSInSubnet is a cluster whose pods ask CoreDNS by addresses of their subnets.
+var withCoreDNSInSubnet = checks.TheCluster.Where(func(p *checks.Pass, c *arm.Cluster) bool {
+	return c.Network.PodCIDR == "" && p.Service(snapshot.DNSService).OK()
+})
+
+// dnsFlows finds rules that keep pods from the CoreDNS on another node.
+func dnsFlows(p *checks.Pass, cluster *arm.Cluster) {
+	ids := aks.NodeSubnets(p.Snapshot).Value
+	if _, pods := aks.OwnSubnets(cluster); len(pods) > 0 {
+		ids = pods
+	}
+	for _, subnet := range p.Subnets(ids) {
+		flow := network.Flow{From: network.Nodes(subnet), To: network.Nodes(subnet), Ports: network.Port(53), UDP: true}
+		for _, step := range p.Network.Evaluate(flow) {
+			if step.By == network.BySecurityGroup && !p.Unknown(step.Unknown) && step.Access == network.Blocked {
+				f := blockedBy(p, step, flow, "the pods from CoreDNS"+text.If(step.Outbound, " on the way out", ""))
+				f.Causes = []checks.Effect{checks.Stops(step, flow)}
+				f.Evidence = append(f.Evidence, "a subnet's security group also filters between the nodes inside it")
+				p.Report(f)
 			}
 		}
 	}
@@ -76,6 +103,8 @@ func hubPeerings(p *checks.Pass, calls []network.Call) {
 		case remote == "":
 			f.Summary = "The cluster's route leads to an address that " + s.VNet.Name + " is not peered with"
 			f.Advice = "Peer it with the network of that next hop, both ways, or correct the route."
+		case s.Access == network.Partly:
+			f.Summary = fmt.Sprintf("The peering of %s with %s may not carry the cluster's way out", s.VNet.Name, remote.Name())
 		case strings.EqualFold(state, "Connected"):
 		case strings.EqualFold(state, "Initiated"):
 			f.Advice, f.Snippet = "Create the peering back.", peerCommand(remote, s.VNet.ID)

@@ -52,7 +52,7 @@ var ClassUnclaimed = checks.New(checks.Doc{
 	f.Evidence = append(f.Evidence, text.If(len(ingress.Addresses) == 0, "it has no address", "its address is left from an earlier class"),
 		"the cluster's classes are: "+cmp.Or(text.Brief(known), "none"))
 	f.Advice = "Set spec.ingressClassName to a class that exists." + text.Suggest(ingress.Class(), known)
-	if p.Recent(ingress.Created, 2*time.Minute) {
+	if p.Recent(ingress.Created, 2*time.Minute) && !p.IsPlanned {
 		f = f.AsPending("No controller has claimed the new Ingress " + ingress.Key.String() + " yet")
 	}
 	p.Report(f)

@@ -19,14 +19,9 @@ const denyOthers = aks.AnnotationPrefix + "azure-deny-all-except-load-balancer-s
 
 var withAllowList = checks.BalancedServices.Where(func(p *checks.Pass, service *snapshot.Service) bool {
 	p.Unknown(p.NotInFormat1("the Services' source ranges"))
-	ranges := allowListOf(service)
+	ranges := aks.AllowList(service)
 	return len(service.Addresses) > 0 && len(ranges) > 0 && !slices.Contains(ranges, "0.0.0.0/0")
 })
-
-func allowListOf(service *snapshot.Service) []string {
-	annotated := service.Annotations[aks.AnnotationPrefix+"load-balancer-source-ranges"] + "," + service.Annotations[aks.AnnotationPrefix+"azure-allowed-ip-ranges"]
-	return text.Set(slices.Concat(service.SourceRanges, strings.Split(strings.ReplaceAll(annotated, " ", ""), ",")))
-}
 
 // AllowListOpen checks that the security groups enforce each Service's allow-list.
 var AllowListOpen = checks.New(checks.Doc{
@@ -48,7 +43,7 @@ var AllowListOpen = checks.New(checks.Doc{
 		Severity: checks.Warning,
 		Balancer: service.Key,
 		Summary:  fmt.Sprintf("Service %s has an allow-list, and its security group admits %s", service.Key, text.If(isInternal, "the whole network", "the Internet")),
-		Evidence: []string{"it allows " + text.Brief(allowListOf(service)), fmt.Sprintf("rule %s of %s lets every other client pass", open.Rule, open.Group.ID.Name())},
+		Evidence: []string{"it allows " + text.Brief(aks.AllowList(service)), fmt.Sprintf("rule %s of %s lets every other client pass", open.Rule, open.Group.ID.Name())},
 		Advice:   "Narrow or remove rule " + open.Rule + ".",
 	}
 	if byDefault {

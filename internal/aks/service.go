@@ -8,6 +8,7 @@ import (
 
 	"aksdoctor/internal/arm"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 )
 
 // The annotations of a LoadBalancer Service.
@@ -109,4 +110,10 @@ func Unusable(ip *arm.PublicIP, cluster *arm.Cluster) string {
 		return "is taken by " + holder.Label()
 	}
 	return ""
+}
+
+// AllowList is the ranges that a LoadBalancer Service admits. It is empty for one that admits any.
+func AllowList(service *snapshot.Service) []string {
+	annotated := service.Annotations[AnnotationPrefix+"load-balancer-source-ranges"] + "," + service.Annotations[AnnotationPrefix+"azure-allowed-ip-ranges"]
+	return text.Set(slices.Concat(service.SourceRanges, strings.Split(strings.ReplaceAll(annotated, " ", ""), ",")))
 }

@@ -78,7 +78,7 @@ type AppGatewayProperties struct {
 	Redirects        []Part[Redirect]     `json:"redirectConfigurations,omitzero"`
 	Certificates     []Part[Certificate]  `json:"sslCertificates,omitzero"`
 	RootCertificates []Named              `json:"trustedRootCertificates,omitzero"`
-	SSLProfiles      []Named              `json:"sslProfiles,omitzero"`
+	SSLProfiles      []Part[SSLProfile]   `json:"sslProfiles,omitzero"`
 	RewriteSets      []Named              `json:"rewriteRuleSets,omitzero"`
 
 	// The TCP and TLS proxy has collections of its own, and shares the pools.
@@ -272,4 +272,9 @@ func (s ServerHealth) Down() bool {
 // Unknown reports whether Azure could not ask the gateway, which it can also word as Unhealthy.
 func (s ServerHealth) Unknown() bool {
 	return s.Health == "Unknown" || strings.Contains(s.Log, "could not be retrieved")
+}
+
+// SSLProfile is a listener's TLS settings. With certificate authorities in it, clients must show a certificate.
+type SSLProfile struct {
+	ClientCAs []Ref `json:"trustedClientCertificates,omitzero"`
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"aksdoctor/internal/doctor"
+	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
 )
 
@@ -16,8 +17,14 @@ func (a *App) checkCommand() *cobra.Command {
 	var since, contexts string
 	cmd := &cobra.Command{
 		Use: "check", Short: "Write one report, and change nothing", Args: arguments(0, 0),
-		Example: "  aksdoctor check -o json --fail-on warning\n  aksdoctor check --since monday.snapshot\n  aksdoctor check --all-contexts='prod-*'",
+		Example: "  aksdoctor check -o json --fail-on warning\n  aksdoctor check --since monday.snapshot\n  aksdoctor check --all-contexts='prod-*'\n" +
+			"  helm template . | aksdoctor check -f -",
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if len(a.manifests) > 0 && since+contexts != "" {
+				return errors.New("-f judges one change to one cluster, so it cannot go with --since or --all-contexts")
+			} else if len(a.manifests) > 0 {
+				return a.checkManifests(cmd.Context())
+			}
 			if contexts == "" {
 				return a.check(cmd.Context(), since)
 			}
@@ -28,6 +35,7 @@ func (a *App) checkCommand() *cobra.Command {
 		},
 	}
 	a.reportFlags(cmd)
+	a.manifestFlag(cmd)
 	cmd.Flags().StringVar(&since, "since", "", "also say what has changed since this snapshot `file`")
 	cmd.Flags().StringVar(&contexts, "all-contexts", "", "check every context, or those that match a `pattern`")
 	cmd.Flags().Lookup("all-contexts").NoOptDefVal = "*"
@@ -54,5 +62,15 @@ func (a *App) check(ctx context.Context, since string) error {
 		}
 		r.Since, r.Changes = earlier.TakenAt.Truncate(time.Second), doctor.Changes(before, diagnosis)
 	}
+	return a.publish(r)
+}
+
+func (a *App) checkManifests(ctx context.Context) error {
+	preview, err := a.preview(ctx)
+	if err != nil {
+		return err
+	}
+	r := a.labelled(report.OfPreview(preview), preview.Live)
+	r.Namespace = ""
 	return a.publish(r)
 }

@@ -137,7 +137,7 @@ func (a *App) rootCommand() *cobra.Command {
 	fix.flags(root)
 	root.Flags().BoolVar(&fix.disruptive, "allow-disruptive", false, "with --fix, also apply disruptive fixes")
 	a.timeoutFlag(root)
-	root.AddCommand(a.checkCommand(), a.traceCommand(), a.terraformCommand(), a.snapshotCommand(), a.explainCommand(), a.historyCommand(), a.undoCommand(),
+	root.AddCommand(a.checkCommand(), a.traceCommand(), a.compareCommand(), a.terraformCommand(), a.snapshotCommand(), a.explainCommand(), a.historyCommand(), a.undoCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: arguments(0, 0), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(a.Out, "aksdoctor version", version())
 		}})

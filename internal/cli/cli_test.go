@@ -231,8 +231,9 @@ func TestEveryFormatIsWellFormedWhateverTheClusterSays(t *testing.T) {
 			w := term.world
 			if ingress := w.Ingress("blog", "blog"); ingress != nil {
 				ingress.Annotations[agic.AnnotationPrefix+"connection-drainig"] = hostile
-			} else {
-				w.Set(w.Custom(kube.HTTPRoutes, "blog", "blog"), "rules.0.backendRefs.0.name", strconv.Quote(hostile))
+			}
+			if route := w.Custom(kube.HTTPRoutes, "blog", "blog"); route != nil {
+				w.Set(route, "rules.0.backendRefs.0.name", strconv.Quote(hostile))
 			}
 			w.Warn(w.AddBalanced("iot", "web"+hostile, "", 80), "SyncLoadBalancerFailed", hostile)
 			encoded := term.run(cli.ExitFinding, "check -o json")

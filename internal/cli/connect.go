@@ -65,7 +65,7 @@ func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 		if a.from != "" {
 			return d, a.replay(d, intent)
 		}
-		collector := &collect.Collector{Target: a.target, Intent: intent, Timeout: a.readTimeout}
+		collector := &collect.Collector{Target: a.target, Intent: intent, Timeout: a.readTimeout, AllowsNewNamespace: len(a.manifests) > 0}
 		var err error
 		switch {
 		case a.demo != "":
@@ -180,7 +180,11 @@ func (a *App) diagnose(ctx context.Context) (*doctor.Doctor, *doctor.Diagnosis, 
 }
 
 func (a *App) report(diagnosis *doctor.Diagnosis) *report.Report {
-	r := report.Of(diagnosis)
+	return a.labelled(report.Of(diagnosis), diagnosis)
+}
+
+// labelled adds to a report what the command line says.
+func (a *App) labelled(r *report.Report, diagnosis *doctor.Diagnosis) *report.Report {
 	r.Simulated, r.Namespace = demo.Serves(diagnosis.Server), text.Line(a.filter.Namespace)
 	if a.from == "" {
 		r.Again = a.again

@@ -37,6 +37,8 @@ type options struct {
 	readOnly, debug                   bool
 	healthTimeout, readTimeout, limit time.Duration
 
+	// manifests are the paths of -f.
+	manifests []string
 	// question is the way out that is being traced, or nil.
 	question *network.Question
 

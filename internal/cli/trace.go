@@ -36,6 +36,8 @@ func (a *App) traceCommand() *cobra.Command {
 				return errors.New("--source is where a way out starts, so it needs --egress")
 			case probe && (a.demo != "" || len(args) == 0):
 				return errors.New("--probe asks the real network from this machine, so it needs a URL or a destination, and cannot go with --demo")
+			case probe && !egress && len(a.manifests) > 0:
+				return errors.New("--probe sends a real request, which cannot show what -f has not applied; pass one of them")
 			case egress && (query.Via != "" || query.Method != "" || len(headers) > 0):
 				return errors.New("-X, -H and --via describe a request into the cluster, so they cannot go with --egress")
 			case probe && (query.Via != "" || query.Method != "" || len(headers) > 0):
@@ -53,6 +55,7 @@ func (a *App) traceCommand() *cobra.Command {
 		},
 	}
 	a.outputFlag(cmd, report.Text, report.JSON)
+	a.manifestFlag(cmd)
 	cmd.Flags().BoolVar(&egress, "egress", false, "follow the way out, to a URL, host:port or address:port if one is given")
 	cmd.Flags().StringVar(&source, "source", "", "with --egress, start in this `NAMESPACE[/NAME]` of a pod or workload (default: the nodes)")
 	cmd.Flags().BoolVar(&probe, "probe", false, "also look the host up from this machine and, without --egress, send it one request")
@@ -75,11 +78,11 @@ func (a *App) traceEgress(ctx context.Context, destination, source string, probe
 }
 
 func (a *App) trace(ctx context.Context, probe bool, follow func(*doctor.Diagnosis) (trace.Trace, error)) error {
-	_, diagnosis, err := a.diagnose(ctx)
+	preview, err := a.preview(ctx)
 	if err != nil {
 		return err
 	}
-	path, err := follow(diagnosis)
+	path, err := follow(preview.Applied)
 	if err != nil {
 		return err
 	}

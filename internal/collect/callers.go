@@ -15,6 +15,7 @@ import (
 	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic/agic"
 )
 
@@ -27,29 +28,37 @@ func (r *round) readCustomDNS() {
 	r.update(func(s *snapshot.Snapshot) { s.CustomDNS = read })
 }
 
-// readSenders reads the pods that a question starts from, and the policies that may hold them.
+// readSenders reads all the pods and policies of the namespaces that a question starts in, or that manifests change.
 func (r *round) readSenders() {
-	if r.Question == nil || r.Question.From.Namespace == "" {
-		return
+	var namespaces []string
+	if r.Planned != nil {
+		namespaces = r.Planned.Namespaces()
 	}
-	namespace := r.Question.From.Namespace
+	var asked string
+	if r.Question != nil {
+		asked = r.Question.From.Namespace
+	}
+	namespaces = text.Set(append(namespaces, asked))
 	parallel(func() {
-		var senders []snapshot.Sender
-		err := visit(r, kubeclient.Query{Ref: kube.Pods.In(namespace)}, func(p *corev1.Pod) {
+		senders := map[string][]snapshot.Sender{}
+		outcomes := listEach(r, kube.Pods, namespaces, nil, func(p *corev1.Pod) {
 			if !hasEnded(p) {
-				senders = append(senders, snapshot.NewSender(p))
+				senders[p.Namespace] = append(senders[p.Namespace], snapshot.NewSender(p))
 			}
 		})
-		slices.SortFunc(senders, func(a, b snapshot.Sender) int { return cmp.Compare(a.Name, b.Name) })
-		read := listed(senders, err)
-		if read.OK() && len(senders) == 0 && r.lacksNamespace(namespace) {
-			read = snapshot.Missing[[]snapshot.Sender]()
+		for _, own := range senders {
+			slices.SortFunc(own, func(a, b snapshot.Sender) int { return cmp.Compare(a.Name, b.Name) })
 		}
-		put(r, &r.snap.Senders, namespace, read)
+		store(r, &r.snap.Senders, senders, outcomes)
+		if asked != "" && r.Planned == nil && outcomes[asked] == nil && len(senders[asked]) == 0 && r.lacksNamespace(asked) {
+			put(r, &r.snap.Senders, asked, snapshot.Missing[[]snapshot.Sender]())
+		}
 	}, func() {
-		r.readPolicies([]string{namespace})
+		r.readPolicies(namespaces)
 	}, func() {
-		put(r, &r.snap.EnginePolicies, namespace, r.listEnginePolicies(namespace))
+		if asked != "" {
+			put(r, &r.snap.EnginePolicies, asked, r.listEnginePolicies(asked))
+		}
 	})
 }
 
@@ -140,6 +149,8 @@ func (p stuckPod) failedCalls(events []snapshot.Event, now time.Time) []snapshot
 		if call, ok := snapshot.FindFailedCall(p.key, message); ok {
 			call.ByNode = true
 			return []snapshot.FailedCall{call}
+		} else if snapshot.IsRegistrysAnswer(message) {
+			return nil
 		}
 	}
 	if strings.Contains(p.Trouble, "Pull") {

@@ -190,7 +190,7 @@ func (c listedCluster) Complete() bool { return c.ID != "" }
 // readNamespace makes sure that the namespace of -n exists. Someone who may not ask gets the benefit of the doubt.
 func (r *round) readNamespace() {
 	name := r.Intent.Namespace
-	if name == "" || r.Kube == nil {
+	if name == "" || r.Kube == nil || r.AllowsNewNamespace {
 		return
 	}
 	if !r.lacksNamespace(name) && len(validation.IsDNS1123Label(name)) == 0 {

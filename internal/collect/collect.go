@@ -36,6 +36,8 @@ type Collector struct {
 	Intent snapshot.Intent
 	// Timeout bounds one round of reads, apart from backend health.
 	Timeout time.Duration
+	// AllowsNewNamespace says that the namespace of the intent need not exist yet.
+	AllowsNewNamespace bool
 	// Memory keeps the cluster's ID from one run to the next.
 	Memory state.Cluster
 
@@ -54,8 +56,27 @@ type Options struct {
 	Settled *snapshot.Snapshot
 	// Question, if set, is a way out to read for too.
 	Question *network.Question
+	// Planned, if set, is manifests whose backends, Secrets and Azure resources are read too.
+	Planned Plan
 	// Early, if set, gets what is known each time the round has to wait: for Azure, and then for backend health.
 	Early func(s *snapshot.Snapshot, waitingFor Wait)
+}
+
+// Plan is objects that are not applied yet.
+type Plan interface {
+	// LayRouting lays the objects that decide what is read over those that were.
+	LayRouting(*snapshot.Snapshot)
+	// Namespaces lists those whose pods and policies are wanted in full.
+	Namespaces() []string
+}
+
+// withPlan makes a read of routing objects lay the planned ones over them.
+func (r *round) withPlan(read func()) func() {
+	return func() {
+		if read(); r.Planned != nil {
+			r.update(r.Planned.LayRouting)
+		}
+	}
 }
 
 // Wait is what a round is still waiting for.
@@ -104,8 +125,8 @@ func (c *Collector) Collect(ctx context.Context, options Options) (*snapshot.Sna
 	defer stop()
 	r.healthCtx, stopHealth = context.WithCancel(ctx)
 	defer stopHealth()
-	r.nodes, r.cluster, r.ingresses = r.single("Nodes", r.readNodes), r.single("Cluster", r.readCluster), r.single("Ingresses", r.readIngresses)
-	r.balancers, r.controllers, r.targets = r.single("Balancers", r.readBalancers), r.single("Controllers", r.readControllers), r.single("Targets", r.readTargets)
+	r.nodes, r.cluster, r.ingresses = r.single("Nodes", r.readNodes), r.single("Cluster", r.readCluster), r.single("Ingresses", r.withPlan(r.readIngresses))
+	r.balancers, r.controllers, r.targets = r.single("Balancers", r.withPlan(r.readBalancers)), r.single("Controllers", r.readControllers), r.single("Targets", r.readTargets)
 	r.backends, r.clusterNetwork = r.single("Backends", r.readBackends), r.single("ClusterNetwork", r.readClusterNetwork)
 	r.routing = r.single("Routing", func() { parallel(r.ingresses, r.balancers, r.controllers, r.readGatewayAPI) })
 	r.controlPlanes = r.single("ControlPlanes", r.readControllersOfDoors)

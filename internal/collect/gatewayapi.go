@@ -31,7 +31,7 @@ func (r *round) readGatewayAPI() {
 	if !slices.ContainsFunc(api.Gateways.Value, func(g *snapshot.Gateway) bool { return g.Spec.AllowedListeners != nil }) && !api.ListenerSets.OK() {
 		api.ListenerSets = snapshot.Missing[[]*snapshot.ListenerSet]()
 	}
-	r.update(func(s *snapshot.Snapshot) { s.GatewayAPI = api })
+	r.withPlan(func() { r.update(func(s *snapshot.Snapshot) { s.GatewayAPI = api }) })()
 	if gatewayapi.Analyze(&r.view().Kube).SelectsNamespaces() {
 		r.readNamespaceLabels()
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"aksdoctor/internal/aks"
 	"aksdoctor/internal/arm"
@@ -102,6 +103,19 @@ var Scenarios = []Scenario{
 	{Name: "egress-unauthorized", About: "The API server admits one of the firewall's two addresses", breakIt: func(w *World) {
 		w.UseHub()
 		w.Cluster.APIServer.AuthorizedRanges = []string{"198.51.100.0/24", "203.0.113.20/32"}
+	}},
+	{Name: "moving", About: "A Gateway stands ready beside ingress-nginx; try: compare nginx edge/public", breakIt: func(w *World) {
+		ingresses := All[*networkingv1.Ingress](w)
+		w.UseIstio()
+		class := w.InstallNginx()
+		for _, ingress := range ingresses {
+			ingress.Spec.IngressClassName, ingress.Annotations = &class.Name, map[string]string{}
+			ingress.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{{IP: class.Address}}
+			w.Add(ingress)
+			w.Secure(ingress.Namespace, ingress.Name, 80*24*time.Hour)
+		}
+		w.Ingress("blog", "blog").Annotations[snapshot.NginxPrefix+"auth-url"] = "https://login.example.com/check"
+		w.Ingress("shop", "api").Annotations[snapshot.NginxPrefix+"proxy-body-size"] = "50m"
 	}},
 	{Name: "reader-only", About: "The routes are wiped, and you may only read", breakIt: func(w *World) {
 		w.Overwrite()

@@ -60,7 +60,7 @@ func (n *Network) Calls() []Call {
 			from = podSubnets
 		}
 		for _, subnet := range lists.Where(from, func(*arm.Subnet) bool { return !isKnown }) {
-			if flow, leaves := n.flowTo(Nodes(subnet), Destination{Host: at.host, Port: at.port}); leaves {
+			if flow, leaves := n.flowTo(Nodes(subnet), Destination{Host: at.host, Port: at.port, Address: IPv4(failed[0].Address).Addr()}); leaves {
 				call := n.call(aks.Dependency{Host: at.host}, flow)
 				call.Failed = failed
 				calls = append(calls, call)
@@ -184,5 +184,5 @@ func (n *Network) PrivateNames() []Lookup {
 	return lookups
 }
 
-// Answering is where the nodes' questions end up, whatever the name.
+// Answering is where the nodes' questions to their first DNS server end up, whatever the name.
 func (n *Network) Answering() Answerer { return n.answererFor("", false) }

@@ -22,7 +22,7 @@ const azureCloud, storage Tag = "azurecloud", "storage"
 var families = []family{
 	{"azurekeyvault", []string{".vault.azure.net", ".vault.usgovcloudapi.net", ".vault.azure.cn"},
 		"Microsoft.KeyVault", "Microsoft.KeyVault/vaults"},
-	{storage, []string{".core.windows.net", ".core.usgovcloudapi.net", ".core.chinacloudapi.cn"},
+	{storage, storageSuffixes(),
 		"Microsoft.Storage", "Microsoft.Storage/storageAccounts"},
 	{"azurecontainerregistry", []string{".azurecr.io", ".azurecr.us", ".azurecr.cn"},
 		"Microsoft.ContainerRegistry", "Microsoft.ContainerRegistry/registries"},
@@ -33,9 +33,19 @@ var families = []family{
 	{tag: azureCloud, suffixes: []string{".azmk8s.io", ".aks.containerservice.azure.us", ".service.azk8s.cn"}},
 }
 
+func storageSuffixes() []string {
+	var suffixes []string
+	for _, service := range []string{"blob", "dfs", "file", "queue", "table", "web"} {
+		for _, cloud := range []string{"windows.net", "usgovcloudapi.net", "chinacloudapi.cn"} {
+			suffixes = append(suffixes, "."+service+".core."+cloud)
+		}
+	}
+	return suffixes
+}
+
 func familyOf(host string) family {
 	found, _ := lists.First(families, func(f family) bool {
-		return slices.ContainsFunc(f.suffixes, func(suffix string) bool { return strings.HasSuffix("."+host, suffix) })
+		return slices.ContainsFunc(f.suffixes, func(suffix string) bool { return strings.HasSuffix(host, suffix) || host == suffix[1:] })
 	})
 	return found
 }
@@ -88,8 +98,13 @@ func (d *destination) inTag(tag Tag) overlap {
 
 // perhaps is the answer where only unpublished contents could tell. A pod that fails on the host settles it.
 func (d *destination) perhaps() overlap {
-	isFailing := func(call snapshot.FailedCall) bool { return call.Host == d.Host && !call.IsVague }
-	return when(!slices.ContainsFunc(d.n.s.FailedCalls.Value, isFailing), unseen)
+	return when(!d.n.failsOn(d.Host), unseen)
+}
+
+func (n *Network) failsOn(host string) bool {
+	return cached(n.failing, host, func(string) bool {
+		return slices.ContainsFunc(n.s.FailedCalls.Value, func(call snapshot.FailedCall) bool { return call.Host == host && !call.IsVague })
+	})
 }
 
 // tagRange returns the longest range of a service tag that holds the address.

@@ -41,10 +41,16 @@ func (n *Network) answererFor(host string, asksCoreDNS bool) Answerer {
 			return at
 		}
 	}
-	if servers := home.Value.DHCP.DNSServers; len(servers) > 0 {
-		return n.ask(at, servers[0]) // a client turns to the next only when the first is silent
+	answering := at
+	for i, server := range home.Value.DHCP.DNSServers { // a client turns to the next only when one is silent
+		next := n.ask(at, server)
+		if next.Silent == "" || host == "" {
+			return next
+		} else if i == 0 {
+			answering = next
+		}
 	}
-	return at
+	return answering
 }
 
 // customBlockFor returns the key of CoreDNS's block with the longest zone for a name, and where that forwards to.

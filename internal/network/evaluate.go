@@ -57,6 +57,9 @@ type Place struct {
 	Pod       snapshot.Read[*snapshot.Pod]
 	// UsesNodeDNS says that the pod does not ask CoreDNS.
 	UsesNodeDNS bool
+	// Node and nodeAddress are its node's, where those are known.
+	Node        string
+	nodeAddress netip.Prefix
 
 	// Host is the name that a client asks for. With no tag beside it, it is resolved first.
 	Host string
@@ -113,6 +116,7 @@ type Network struct {
 	needed    []aks.Dependency
 	own       *snapshot.Read[[]*Endpoint]
 	byHost    map[string][]*Endpoint
+	failing   map[string]bool
 }
 
 // New returns the networks of a snapshot.
@@ -129,13 +133,14 @@ func New(s *snapshot.Snapshot) *Network {
 		firewalls:  map[string]*Firewall{},
 		ipGroups:   map[*arm.IPGroup]*netipx.IPSet{},
 		tagRanges:  map[Tag][]netip.Prefix{},
+		failing:    map[string]bool{},
 	}
 }
 
 // Evaluate lists, in order, what each obstacle on a flow's way does with it.
 func (n *Network) Evaluate(flow Flow) []Step {
 	if flow.From.OnNode && !flow.To.OnNode {
-		return n.outOfCluster(flow)
+		return n.fromActualNodes(flow, n.outOfCluster(flow))
 	}
 	steps := n.throughPolicies(flow, true)
 	for _, subnet := range flow.From.Subnets {
@@ -146,6 +151,26 @@ func (n *Network) Evaluate(flow Flow) []Step {
 		steps = append(steps, n.throughFilters(flow, attachment{subnet, flow.To.OnNode}, false)...)
 	}
 	return append(steps, n.throughPolicies(flow, false)...)
+}
+
+// fromActualNodes settles rules that take in only a part of the source's subnet, by the nodes that are known to be in it.
+func (n *Network) fromActualNodes(flow Flow, steps []Step) []Step {
+	isPartial := func(s Step) bool { return s.Access == Partly && (s.By == ByFirewall || s.By == BySecurityGroup) }
+	if !slices.ContainsFunc(steps, isPartial) {
+		return steps
+	}
+	if subnet := flow.From.Range; Covers(subnet, flow.From.nodeAddress) {
+		flow.From.Range = flow.From.nodeAddress
+		return n.outOfCluster(flow)
+	}
+	for _, node := range n.s.SystemNodes.Value {
+		if own := flow; Covers(flow.From.Range, IPv4(node.Address)) {
+			if own.From.Range = IPv4(node.Address); IsBlocked(n.outOfCluster(own)) {
+				return n.outOfCluster(own)
+			}
+		}
+	}
+	return steps
 }
 
 // outOfCluster takes a flow from a pod or a node through DNS, policies, security groups and routes to its target.
@@ -168,7 +193,7 @@ func (n *Network) outOfCluster(flow Flow) []Step {
 			steps[i].Access = Unseen
 		}
 		steps[i].Says = step.Words(flow)
-		isRouteOpen = isRouteOpen || step.By == ByRoute && step.Access == Unseen && !step.IsAboutDNS
+		isRouteOpen = isRouteOpen || step.isGuess || step.By == ByRoute && step.Access == Unseen && !step.IsAboutDNS
 	}
 	return steps
 }

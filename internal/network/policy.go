@@ -112,7 +112,8 @@ func (r policyRule) opens(flow Flow) bool {
 			return true
 		case opened.Port.Type == intstr.String:
 			isNamed := func(p snapshot.PodPort) bool { return p.Name == opened.Port.StrVal && p.Port == port }
-			return !flow.To.Pod.OK() || slices.ContainsFunc(flow.To.Pod.Value.Ports, isNamed)
+			isPod := flow.To.Namespace != ""
+			return isPod && (!flow.To.Pod.OK() || slices.ContainsFunc(flow.To.Pod.Value.Ports, isNamed))
 		}
 		return opened.Port.IntVal <= port && port <= ptr.Deref(opened.EndPort, opened.Port.IntVal)
 	})

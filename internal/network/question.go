@@ -108,10 +108,11 @@ func (n *Network) originsOf(namespace string, sender *snapshot.Sender, nodes, po
 	for _, subnet := range subnets {
 		place := Nodes(subnet)
 		place.Namespace, place.Pod, place.UsesNodeDNS = namespace, snapshot.Found(&sender.Pod), sender.UsesNodeDNS
-		origins = append(origins, Origin{place, sender, says + subnet.ID.Label() + " (" + place.Range.String() + ")"})
-		if len(own) > 0 {
-			origins[len(origins)-1].Range = IPv4(sender.IP)
+		words := says + subnet.ID.Label() + " (" + place.Range.String() + ")"
+		if place.Node, place.nodeAddress = sender.Node, IPv4(sender.NodeIP); len(own) > 0 {
+			place.Range = IPv4(sender.IP)
 		}
+		origins = append(origins, Origin{place, sender, words})
 	}
 	return origins
 }
@@ -207,13 +208,20 @@ func (n *Network) Answer(q Question) []Path {
 // toLayers asks the firewall about the second host that a pull from a registry needs.
 func (n *Network) toLayers(flow Flow, steps []Step) []Step {
 	target, _ := lists.First(steps, func(s Step) bool { return s.Target != nil })
-	if target.Target == nil || target.Target.ID.Kind() != "registries" || len(target.Target.DataHosts) == 0 || IsBlocked(steps) {
+	if target.Target == nil || target.Target.ID.Kind() != "registries" || IsBlocked(steps) {
 		return nil
 	}
-	flow.To = Place{End: End{Tag: Internet}, Host: strings.ToLower(target.Target.DataHosts[0]), Region: target.Target.Region()}
+	flow.To = Place{End: End{Tag: Internet}, Host: "any.blob.core.windows.net", Region: target.Target.Region()}
+	hasOwnHost := len(target.Target.DataHosts) > 0
+	if hasOwnHost {
+		flow.To.Host = strings.ToLower(target.Target.DataHosts[0])
+	}
 	layers := lists.Where(n.Evaluate(flow), func(s Step) bool { return s.By == ByFirewall })
 	for i := range layers {
-		layers[i].Says = "for the layers, " + layers[i].Says
+		layers[i].Says = "for the layers, " + strings.Replace(layers[i].Says, "any.blob.", "*.blob.", 1)
+		if !hasOwnHost && layers[i].Access == Blocked { // the very account that holds them may be allowed
+			layers[i].Access = Partly
+		}
 	}
 	return layers
 }

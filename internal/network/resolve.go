@@ -46,10 +46,12 @@ func (n *Network) resolve(flow Flow) (Place, []Step) {
 	case lookup.Outcome == Private:
 		to.Range, to.Endpoint = netip.PrefixFrom(lookup.Address, lookup.Address.BitLen()), lookup.Endpoint
 	case to.Range.IsValid():
-		step.Says += "; this machine has it at " + to.Range.Addr().String()
+		step.Says += "; its address is taken to be " + to.Range.Addr().String()
 	default:
 		to.Tag = Internet
 	}
+	// A server that cannot be read may give any name a private address. Azure's own names and a pod's failure leave less doubt.
+	step.isGuess = step.Access == Unseen && to.Tag == Internet && familyOf(to.Host).tag == "" && !n.failsOn(to.Host)
 	// Where the name may well lead to its endpoint, what its public address would do says nothing.
 	step.isLast = step.Access == Unseen && lookup.Outcome != Private && (lookup.Outcome != Public || isClosed || len(n.ownEndpointsFor(to.Host)) > 0)
 	return to, append(steps, step)
@@ -75,7 +77,10 @@ func (n *Network) toDNSServers(from Place, asksCoreDNS bool) []Step {
 }
 
 func (n *Network) toCoreDNS(from Place) []Step {
-	hasLocalDNS := func(pool arm.Pool) bool { return strings.EqualFold(pool.LocalDNS.State, "Enabled") }
+	hasLocalDNS := func(pool arm.Pool) bool {
+		mayBeIn := from.Node == "" || strings.HasPrefix(from.Node, "aks-"+pool.Name+"-")
+		return mayBeIn && strings.EqualFold(pool.LocalDNS.State, "Enabled")
+	}
 	if slices.ContainsFunc(n.s.Cluster.Value.Pools, hasLocalDNS) {
 		flow := Flow{From: from, To: Place{End: End{Range: localDNS}}, Ports: Port(53), UDP: true}
 		return aboutDNS(n.throughEgressPolicies(flow), flow)

@@ -66,8 +66,8 @@ type Step struct {
 	Translation
 	Target *arm.GuardedService
 
-	// isLast says that nothing can be said of the way beyond it.
-	isLast bool
+	// isLast says that nothing can be said of the way beyond it, and isGuess that the flow may not take that way.
+	isLast, isGuess bool
 }
 
 // Words says what the step does with a flow, or why that is not known.

@@ -171,6 +171,12 @@ func (n *Network) throughAppliance(l leg, vnet *arm.VNet, nextHop string) []Step
 		steps[0].Says += ", but does not allow forwarded traffic, which the replies from a firewall are"
 	}
 	firewall, none := n.firewallAt(vnet, holder, address)
+	if far := n.s.VNets.At(holder); len(steps) > 0 && far.OK() {
+		back, ok := lists.First(far.Value.Peerings, func(p arm.Part[arm.Peering]) bool { return p.Props.Remote.ID.Is(vnet.ID) })
+		if ok && !ptr.Deref(back.Props.Access, true) { // it narrows the far side's VirtualNetwork tag
+			steps[0].Access, steps[0].Says = Partly, steps[0].Says+"; its other half, "+back.Name+", does not allow access"
+		}
+	}
 	if firewall == nil {
 		if holder == "" && !n.learnsRoutes(l) {
 			none.Access = Blocked

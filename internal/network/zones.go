@@ -25,6 +25,8 @@ type Lookup struct {
 	Address netip.Addr
 	// Endpoint is the private endpoint that the name leads to, or should.
 	Endpoint *Endpoint
+	// LinkWouldDo says that an unlinked zone has the right record.
+	LinkWouldDo bool
 	// Alias is the name that a CNAME record gave, or "".
 	Alias string
 }
@@ -186,13 +188,19 @@ func (n *Network) answerFrom(l Lookup, z zone, link arm.NetworkLink, forwardsLef
 	return l
 }
 
+// isAt reports whether an endpoint has a lookup's address. Where its own is not known, its subnet must do.
+func (n *Network) isAt(e *Endpoint, l Lookup) bool {
+	if own := e.Hosts[l.Host]; own.IsValid() {
+		return own == l.Address
+	}
+	subnet := n.s.Subnet(e.Subnet.ID)
+	return subnet.OK() && Within(Prefixes(subnet.Value.Ranges()...), netip.PrefixFrom(l.Address, l.Address.BitLen()))
+}
+
 // withEndpoint finds the endpoint at a name's private address. A name whose endpoints are all elsewhere is stale.
 func (n *Network) withEndpoint(l Lookup) Lookup {
 	address := netip.PrefixFrom(l.Address, l.Address.BitLen())
-	isAt := func(e *Endpoint) bool {
-		subnet := n.s.Subnet(e.Subnet.ID)
-		return e.Hosts[l.Host] == l.Address || !e.Hosts[l.Host].IsValid() && subnet.OK() && Within(Prefixes(subnet.Value.Ranges()...), address)
-	}
+	isAt := func(e *Endpoint) bool { return n.isAt(e, l) }
 	if own, ok := lists.First(n.ownEndpointsFor(l.Host), isAt); ok {
 		l.Endpoint = own
 		return l
@@ -258,6 +266,7 @@ func (n *Network) withoutZone(l Lookup, zones []zone) Lookup {
 	default:
 		chosen := cmp.Or(holder, zones[0])
 		l.Outcome, l.Zone, l.Record = Unlinked, chosen.id, chosen.record
+		l.LinkWouldDo = isHeld && (len(endpoints) == 0 || slices.ContainsFunc(endpoints, func(e *Endpoint) bool { return n.isAt(e, l) }))
 	}
 	return l
 }

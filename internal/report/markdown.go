@@ -44,6 +44,9 @@ func markdown(r *Report) string {
 	if !r.TakenAt.IsZero() {
 		b.WriteString("Read at " + r.TakenAt.Format(time.RFC3339) + ". ")
 	}
+	if r.Manifests != nil {
+		b.WriteString(inline(r.Manifests.line()) + ". ")
+	}
 	if r.Coverage != nil {
 		b.WriteString(inline(r.Coverage.Line) + ". ")
 	}
@@ -76,6 +79,9 @@ func markdown(r *Report) string {
 				b.WriteString(source.Name + ":\n\n" + fenced(source.Language, source.Code))
 			}
 		}
+	}
+	for title, lines := range r.Manifests.sections {
+		b.WriteString(bullets(title, lines))
 	}
 	var gaps, changes, ignored []string
 	for _, gap := range r.gaps() {

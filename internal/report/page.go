@@ -59,6 +59,12 @@ const labelWidth = 10
 // Line adds a paragraph whose later lines hang below its text.
 func (p *Page) Line(prefix, words string) { p.hang(prefix, words, true) }
 
+func (p *Page) lineIfAny(prefix, words string) {
+	if words != "" {
+		p.Line(prefix, words)
+	}
+}
+
 func (p *Page) hang(prefix, words string, wrap bool) {
 	hang := ansi.StringWidth(prefix)
 	if wrap && p.Width > 0 {
@@ -141,7 +147,7 @@ func (p *Page) Reach(hosts, heldUp []string) {
 // Finding adds what is known of a finding, and what to do.
 func (p *Page) Finding(f Finding) {
 	if f.File != "" {
-		p.Field("Source", fmt.Sprintf("%s:%d, in %s", f.File, f.Line, f.Resource))
+		p.Field("Source", fmt.Sprintf("%s:%d", f.File, f.Line)+text.If(f.Excerpt == "", "", ", in "+f.Resource))
 		p.Code("", f.Excerpt)
 	}
 	p.Field("Evidence", f.Evidence...)
@@ -205,12 +211,24 @@ func (p *Page) report(r *Report) {
 			p.Code("Apply", strings.TrimSpace(r.Again+" --fix "+ptr.Deref(root.Fix, Fix{}).Flags))
 		}
 	}
+	for title, lines := range r.Manifests.sections {
+		if len(lines) > 0 {
+			p.WriteString("\n")
+			p.Line("", Bold.Render(title))
+		}
+		for _, line := range lines {
+			p.Line("  ", line)
+		}
+	}
 	for _, gap := range r.gaps() {
 		p.WriteString("\n")
 		p.Line(Unsure+" ", "Not checked: "+gap.reason)
 		p.Line("  ", Faint.Render(text.List(gap.checks, 6)))
 	}
 	p.WriteString("\n")
+	if r.Manifests != nil {
+		p.Line("", r.Manifests.line())
+	}
 	if r.Coverage != nil {
 		p.Line("", r.Coverage.Line)
 	}

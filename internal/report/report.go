@@ -31,6 +31,7 @@ type Report struct {
 	Checks        []Check          `json:"checks"`
 	Findings      []Finding        `json:"findings" jsonschema:"root causes first, then by severity"`
 	Ignored       []Ignored        `json:"ignored,omitempty"`
+	Manifests     *Manifests       `json:"manifests,omitempty" jsonschema:"set under -f, where findings holds only what the manifests bring about"`
 	Since         time.Time        `json:"since,omitzero" jsonschema:"when the snapshot of --since was taken"`
 	Changes       []doctor.Change  `json:"changes,omitempty"`
 	Fixes         []Attempt        `json:"fixes,omitempty" jsonschema:"what --fix did or would do"`

@@ -27,7 +27,7 @@ var keptNginxNames = []string{
 	"use-regex", "rewrite-target", "app-root", "server-alias", "upstream-vhost", "backend-protocol", "ssl-passthrough",
 	"ssl-redirect", "force-ssl-redirect", "permanent-redirect", "permanent-redirect-code", "temporal-redirect", "temporal-redirect-code",
 	"canary", "canary-weight", "canary-weight-total", "canary-by-header", "canary-by-header-value", "canary-by-header-pattern", "canary-by-cookie",
-	"proxy-connect-timeout", "proxy-read-timeout", "proxy-send-timeout",
+	"proxy-connect-timeout", "proxy-read-timeout", "proxy-send-timeout", "enable-modsecurity", "enable-owasp-core-rules",
 }
 
 func keepsValue(key string) bool {
@@ -89,7 +89,11 @@ const NginxBlockList = "annotation-value-word-blocklist"
 var keptNginxSettings = []string{
 	"allow-snippet-annotations", "annotations-risk-level", NginxBlockList,
 	"ssl-redirect", "force-ssl-redirect", "http-redirect-code", "no-tls-redirect-locations", "use-proxy-protocol",
+	"enable-modsecurity",
 }
+
+// notedNginxSettings are those of which it only matters that they are set.
+var notedNginxSettings = []string{"global-auth-url", "whitelist-source-range", "denylist-source-range"}
 
 // NewNginxSettings trims a ConfigMap's data, and holds the Ingresses against its block list.
 func NewNginxSettings(data map[string]string, ingresses []*Ingress) *NginxSettings {
@@ -97,6 +101,11 @@ func NewNginxSettings(data map[string]string, ingresses []*Ingress) *NginxSettin
 	for _, name := range keptNginxSettings {
 		if value, ok := data[name]; ok {
 			settings.Values[name] = value
+		}
+	}
+	for _, name := range notedNginxSettings {
+		if data[name] != "" {
+			settings.Values[name] = NotKept
 		}
 	}
 	for word := range strings.SplitSeq(data[NginxBlockList], ",") {

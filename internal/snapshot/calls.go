@@ -18,6 +18,7 @@ type Sender struct {
 	Pod `json:"pod"`
 	// Workload is the name of the Deployment or other object that made it.
 	Workload string `json:"workload,omitzero"`
+	Node     string `json:"node,omitzero"`
 	NodeIP   string `json:"nodeIP,omitzero"`
 	// NamesAPIServer says that it reaches the API server by name, and not by the address of Service kubernetes.
 	NamesAPIServer bool `json:"namesAPIServer,omitzero"`
@@ -33,6 +34,7 @@ func NewSender(p *corev1.Pod) Sender {
 	sender := Sender{
 		Pod:            *NewPod(p),
 		Workload:       p.Name,
+		Node:           p.Spec.NodeName,
 		NodeIP:         p.Status.HostIP,
 		NamesAPIServer: asksForName || p.Namespace == metav1.NamespaceSystem || p.Namespace == "gatekeeper-system",
 		UsesNodeDNS:    p.Spec.DNSPolicy == corev1.DNSDefault || p.Spec.HostNetwork && p.Spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet,
@@ -57,6 +59,8 @@ type FailedCall struct {
 	Host string        `json:"host"`
 	Port int32         `json:"port"`
 	Said text.Redacted `json:"said"`
+	// Address is the one that the pod dialled, if it says.
+	Address string `json:"address,omitzero"`
 	// ByNode says that the node calls on the pod's behalf, as for an image or a volume.
 	ByNode bool `json:"byNode,omitzero"`
 	// IsVague says that the words do not show whether the network is at fault.
@@ -67,7 +71,10 @@ var (
 	networkErrors = []string{"EOF", "i/o timeout", "connection reset", "TLS handshake", "tls: ", "x509: ", "no such host",
 		"deadline exceeded", "DeadlineExceeded", "network is unreachable", "no route to host", "Action: Deny", "server misbehaving",
 		"ForbiddenByFirewall", "ForbiddenByConnection", "is not allowed access", "Public network access is disabled"}
-	calledHost = regexp.MustCompile(`(?i)(?:https?://|lookup )([a-z0-9-]+(?:\.[a-z0-9-]+)+)(?::(\d{1,5}))?`)
+	// registryAnswers show that a pull got through.
+	registryAnswers = []string{"not found", "NotFound", "unauthorized", "denied", "forbidden", "manifest unknown", "too many requests", "no match for platform"}
+	dialledAddress  = regexp.MustCompile(`dial tcp (\d+\.\d+\.\d+\.\d+):\d+`)
+	calledHost      = regexp.MustCompile(`(?i)(?:https?://|lookup )([a-z0-9-]+(?:\.[a-z0-9-]+)+)(?::(\d{1,5}))?`)
 )
 
 // FindFailedCall picks the host out of a message that tells of a network error. The last one named is the innermost.
@@ -81,10 +88,17 @@ func FindFailedCall(pod Key, message string) (FailedCall, bool) {
 			continue
 		}
 		port, _ := strconv.ParseUint(cmp.Or(found[2], text.If(isPlain, "80", "443")), 10, 16)
-		return FailedCall{Pod: pod, Host: host, Port: int32(port), Said: text.Redacted(text.Redact(message))}, true
+		call := FailedCall{Pod: pod, Host: host, Port: int32(port), Said: text.Redacted(text.Redact(message))}
+		if dialled := dialledAddress.FindStringSubmatch(message); dialled != nil && !strings.Contains(message, "lookup ") {
+			call.Address = dialled[1]
+		}
+		return call, true
 	}
 	return FailedCall{}, false
 }
+
+// IsRegistrysAnswer reports whether a message about a pull quotes the registry, which was therefore reached.
+func IsRegistrysAnswer(message string) bool { return text.ContainsAny(message, registryAnswers...) }
 
 // FailedPull is the call that a pod's node makes for an image that it cannot pull, where nothing says more.
 func FailedPull(pod Key, failing *FailingContainer) FailedCall {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/text"
 )
 
@@ -23,6 +24,7 @@ type Node struct {
 	Labels   map[string]string `json:"labels,omitzero"`
 	Taints   []corev1.Taint    `json:"taints,omitzero"`
 	Group    arm.ID            `json:"group,omitzero"` // the resource group of its machine
+	Address  string            `json:"address,omitzero"`
 	PodCIDR  string            `json:"podCIDR,omitzero"`
 	Ready    bool              `json:"ready,omitzero"`
 	Cordoned bool              `json:"cordoned,omitzero"`
@@ -36,6 +38,8 @@ func NewNode(n *corev1.Node) Node {
 	if id, ok := strings.CutPrefix(n.Spec.ProviderID, "azure://"); ok && arm.ID(id).Group() != "" {
 		node.Group = arm.ID(id).GroupID()
 	}
+	internal, _ := lists.First(n.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
+	node.Address = internal.Address
 	node.Ready = slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})

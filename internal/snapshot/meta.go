@@ -59,6 +59,12 @@ func lastWrite(m *metav1.ObjectMeta) time.Time {
 // Latest returns the last of the times.
 func Latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
+// AsksForCertificate reports whether the object has cert-manager or app routing make its TLS Secrets.
+func (m Meta) AsksForCertificate() bool {
+	return m.Annotations["cert-manager.io/issuer"]+m.Annotations["cert-manager.io/cluster-issuer"] != "" ||
+		m.Annotations["kubernetes.azure.com/tls-cert-keyvault-uri"] != ""
+}
+
 // Reconciler names the tool that will put the object back as its source has it, or is "".
 func (m Meta) Reconciler() string {
 	switch {

@@ -21,9 +21,11 @@ type Snapshot struct {
 	Unproven string `json:"unproven,omitzero"`
 	// Unreachable is how this machine failed to connect to the API server, or "".
 	Unreachable string `json:"unreachable,omitzero"`
-	Intent      Intent `json:"intent,omitzero"`
-	Kube        `json:"kubernetes"`
-	Azure       `json:"azure"`
+	// IsPlanned marks a cluster as it would be once some manifests were applied. Such a snapshot is never saved.
+	IsPlanned bool   `json:"-"`
+	Intent    Intent `json:"intent,omitzero"`
+	Kube      `json:"kubernetes"`
+	Azure     `json:"azure"`
 }
 
 // Intent is what the person wants, where the cluster cannot say.

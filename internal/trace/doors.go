@@ -12,6 +12,7 @@ import (
 
 	"aksdoctor/checks"
 	"aksdoctor/internal/aks"
+	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
@@ -59,6 +60,32 @@ func (t *tracer) entrances(request traffic.Request, dialled, via string) ([]entr
 		entrances = append(entrances, entranceOf(door, request, cmp.Or(via, dialled)))
 	}
 	return entrances, nil
+}
+
+// FindDoor returns the one door that has an address or a name and, for an address, that frontend.
+func FindDoor(d *doctor.Diagnosis, name string) (*traffic.Door, *traffic.Frontend, error) {
+	model := d.All.Model
+	for _, isIt := range []func(*traffic.Door) bool{
+		func(door *traffic.Door) bool { return name != "" && isAt(d.Snapshot, door, name) },
+		func(door *traffic.Door) bool { return door.Name == name },
+		func(door *traffic.Door) bool { return isCalled(door, name) },
+	} {
+		switch doors := lists.Where(model.Doors, isIt); len(doors) {
+		case 0:
+		case 1:
+			if i := slices.IndexFunc(doors[0].Frontends, func(f traffic.Frontend) bool { return f.Address == name }); i >= 0 {
+				return doors[0], &doors[0].Frontends[i], nil
+			}
+			return doors[0], nil, nil
+		default:
+			names := text.Names(doors, func(door *traffic.Door) string { return door.Name })
+			return nil, nil, errors.New(text.Line(fmt.Sprintf("%q stands for more than one front door; pass one of: %s", name, text.List(names, 12))))
+		}
+	}
+	if why := cmp.Or(d.Ingresses.Why(), d.GatewayAPI.Why(), d.LoadBalancers.Why()); why != "" {
+		return nil, nil, fmt.Errorf("%w. Not all were read: %s", noSuchDoor(model, name), why)
+	}
+	return nil, nil, noSuchDoor(model, name)
 }
 
 func noSuchDoor(model *traffic.Model, via string) error {

@@ -45,9 +45,11 @@ func (t *tracer) throughFrontend() bool {
 	case door.Kind == traffic.AppGateway:
 		t.hop("Frontend", OK, fmt.Sprintf("gateway %s, %s address %s", door.Name, text.If(frontend.Private, "private", "public"), frontend.Address))
 	case door.Kind == traffic.Containers:
-		t.judged("Frontend", traffic.AtFrontend, string(door.Kind)+", at "+frontend.Address)
+		t.judged("Frontend", traffic.AtFrontend, string(door.Kind)+", at "+cmp.Or(frontend.Address, "an address that it is yet to get"))
 	case service == nil:
 		t.hop("Frontend", Unknown, cmp.Or(t.LoadBalancers.Why(), t.Partial, "no load balancer of this cluster stands before "+door.Name))
+	case frontend.Address == "" && t.IsPlanned:
+		t.judged("Frontend", traffic.AtFrontend, "the load balancer, for Service "+service.Key.String()+", which is yet to get its address")
 	case frontend.Address == "":
 		t.hop("Frontend", Broken, "Service "+service.Key.String()+" has no address", traffic.AtFrontend)
 	case !t.faulted("Frontend", traffic.AtFrontend):

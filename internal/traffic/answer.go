@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"aksdoctor/internal/lists"
@@ -109,7 +108,11 @@ type AnsweringBackend struct {
 
 // Answer says what the door does with a request. It is nil if nothing listens for it.
 func (d *Door) Answer(request Request) *Answer {
-	match := d.Serving().Resolve(request)
+	return d.AnswerBy(d.Serving().Resolve(request), request)
+}
+
+// AnswerBy is Answer for a request that has been resolved already.
+func (d *Door) AnswerBy(match Match, request Request) *Answer {
 	route := match.Route
 	switch {
 	case match.Listener == nil && !d.listensOn(request):
@@ -149,7 +152,7 @@ func (d *Door) Answer(request Request) *Answer {
 }
 
 func (d *Door) listensOn(request Request) bool {
-	return slices.ContainsFunc(d.Serving().Listeners, func(l *Listener) bool { return l.Port == request.Port && l.Private == request.Private })
+	return d.Serving().ports[port{request.Port, request.Private}]
 }
 
 // Weighted lists the backends that get any requests.

@@ -161,6 +161,8 @@ type Route struct {
 	Backends []*Backend
 	// Extended says that a filter of the controller's own may answer in the backends' place.
 	Extended bool
+	// SignsIn says that a filter asks another server whether to admit each request.
+	SignsIn bool
 	// Pool is where a live route of an Application Gateway leads.
 	Pool *Pool
 

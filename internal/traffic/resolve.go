@@ -36,12 +36,23 @@ type Routing struct {
 	// These hold positions in Listeners, so that a request need not be held against them all.
 	byHost    map[string][]int
 	wildcards []int
+	indexes   map[*Listener]routeIndex
+	ports     map[port]bool
+}
+
+type port struct {
+	number    int32
+	isPrivate bool
 }
 
 // NewRouting indexes listeners.
 func NewRouting(listeners []*Listener) Routing {
-	r := Routing{Listeners: listeners, byHost: map[string][]int{}}
+	r := Routing{Listeners: listeners, byHost: map[string][]int{}, indexes: map[*Listener]routeIndex{}, ports: map[port]bool{}}
 	for i, listener := range listeners {
+		r.ports[port{listener.Port, listener.Private}] = true
+		if len(listener.Routes) > fewRoutes {
+			r.indexes[listener] = newRouteIndex(listener.Routes)
+		}
 		if len(listener.Hosts) == 0 || slices.ContainsFunc(listener.Hosts, IsWildcard) {
 			r.wildcards = append(r.wildcards, i)
 			continue
@@ -83,7 +94,7 @@ func (r *Routing) Resolve(request Request) Match {
 			continue
 		}
 		match.Listener, match.Doubt = cmp.Or(match.Listener, listener), cmp.Or(match.Doubt, listener.Doubt)
-		for _, route := range listener.Routes {
+		for _, route := range r.candidates(listener, request.Path) {
 			if route.Path.Type == Regexp && route.Path.Pattern == nil {
 				match.Doubt = cmp.Or(match.Doubt, fmt.Sprintf("path %s of %s is a regular expression that only the proxy can evaluate", route.Path, route.Source))
 			}
@@ -162,18 +173,35 @@ func (p Protocol) DefaultPort() int32 { return map[Protocol]int32{HTTP: 80, HTTP
 // A wildcard stands for any name, so one is made up.
 var madeUp = strings.NewReplacer("*", "any", "?", "x")
 
+// ExampleHosts lists hosts that the listener answers for. Where a wildcard takes any depth, one is two labels deep.
+func (l *Listener) ExampleHosts() []string {
+	if len(l.Hosts) == 0 {
+		return []string{"any.invalid"}
+	}
+	var hosts []string
+	for _, host := range l.Hosts {
+		hosts = append(hosts, madeUp.Replace(strings.ToLower(host)))
+		if strings.HasPrefix(host, "*") && l.Wildcard != OneLabel {
+			hosts = append(hosts, "any."+hosts[len(hosts)-1])
+		}
+	}
+	return hosts
+}
+
 // Example is a request that the route is meant for.
 func (m Match) Example() Request {
-	l, route := m.Listener, m.Route
-	request := Request{Protocol: l.Protocol, Host: "any.invalid", Port: l.Port, Private: l.Private, Method: route.Method, Path: route.Path.Example()}
-	if len(l.Hosts) > 0 {
-		request.Host = madeUp.Replace(l.Hosts[0])
-	}
-	request.Header, request.Query = textproto.MIMEHeader{}, url.Values{}
-	for _, header := range route.Headers {
+	request, l := m.Route.Example(), m.Listener
+	request.Protocol, request.Host, request.Port, request.Private = l.Protocol, l.ExampleHosts()[0], l.Port, l.Private
+	return request
+}
+
+// Example is a request that meets the route's conditions, for no host in particular.
+func (r *Route) Example() Request {
+	request := Request{Method: r.Method, Path: r.Path.Example(), Header: textproto.MIMEHeader{}, Query: url.Values{}}
+	for _, header := range r.Headers {
 		request.Header.Set(header.Name, header.Value)
 	}
-	for _, parameter := range route.Query {
+	for _, parameter := range r.Query {
 		request.Query.Set(parameter.Name, parameter.Value)
 	}
 	return request

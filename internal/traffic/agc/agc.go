@@ -98,7 +98,7 @@ func Bind(s *snapshot.Snapshot, door *traffic.Door, source traffic.Source, front
 	switch {
 	case s.TrafficControllers.At(b.ID).Absent() && b.ID != "":
 		door.Down = b.ID.Name() + " does not exist in Azure"
-	case len(door.Addresses()) == 0:
+	case len(door.Addresses()) == 0 && !s.IsPlanned:
 		door.Down = source.String() + " has no address"
 	}
 }

@@ -77,7 +77,9 @@ func (s *Instance) newDoor(read *snapshot.Snapshot) *traffic.Door {
 	case s.AppGateway.Absent():
 		door.Down = "gateway " + door.Name + " does not exist"
 	case gateway != nil:
-		door.Live = new(converter.live())
+		if door.Live = &door.Wanted; !read.IsPlanned {
+			door.Live = new(converter.live())
+		}
 		door.Down = text.If(gateway.Stopped(), "gateway "+door.Name+" is stopped", "")
 		for _, private := range []bool{false, true} {
 			if _, ok := gateway.Frontend(private); ok {
@@ -186,10 +188,10 @@ func (c *converter) wanted() traffic.Routing {
 	var listeners []*traffic.Listener
 	for _, l := range byPriority(c.Wanted.Listeners) {
 		listener, address := c.listener(l), l.Address()
-		listener.Gone = c.AppGateway.OK() && !live[address]
+		listener.Gone = c.AppGateway.OK() && !live[address] && !c.read.IsPlanned
 		for _, r := range l.Routes {
 			route := c.route(r, r.Backend)
-			route.Gone, route.Unlisted = gone[place{address, r.Path}], r.Backend == nil
+			route.Gone, route.Unlisted = gone[place{address, r.Path}] && !c.read.IsPlanned, r.Backend == nil
 			listener.Routes = append(listener.Routes, route)
 		}
 		listeners = append(listeners, listener)

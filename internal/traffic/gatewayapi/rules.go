@@ -76,6 +76,7 @@ func applyFilters(route *traffic.Route, filters []gatewayv1.HTTPRouteFilter) {
 		if rewrite := filter.URLRewrite; rewrite != nil {
 			route.Rewrite = traffic.Rewrite{Host: string(ptr.Deref(rewrite.Hostname, "")), Path: pathRewrite(rewrite.Path)}
 		}
+		route.SignsIn = route.SignsIn || filter.Type == gatewayv1.HTTPRouteFilterExternalAuth
 		route.Extended = route.Extended || filter.Type == gatewayv1.HTTPRouteFilterExtensionRef
 	}
 }
