@@ -2,6 +2,8 @@
 CACHE         ?= $(HOME)/.cache/aksdoctor
 CONTROL_PLANE ?= $(CACHE)/control-plane/bin
 TOOLS         ?= $(CACHE)/tools/bin
+PROVIDERS     ?= $(CACHE)/provider/plugins
+BICEP         ?= $(CACHE)/provider/bin/bicep
 # az comes from Debian 13, which takes root, unless this names a folder that has one. Debian 12's cannot load `az network`.
 AZ            ?= $(CACHE)/az/bin
 CONDA          = micromamba create -q -y -c conda-forge -p
@@ -21,11 +23,12 @@ lint: $(TOOLS)/golangci-lint
 	go vet -tags e2e ./...
 	$(TOOLS)/golangci-lint run
 
-# Also has az and kubectl parse each command, and OpenTofu judge each piece of HCL, that a fix shows or writes.
-e2e: $(CONTROL_PLANE)/kube-apiserver $(TOOLS)/tofu $(AZ)/az
+# Also has az and kubectl parse each command, and OpenTofu, azurerm and Bicep judge each snippet, that a fix shows or writes.
+e2e: $(CONTROL_PLANE)/kube-apiserver $(TOOLS)/tofu $(AZ)/az $(BICEP)
 	CONTROL_PLANE=$(CONTROL_PLANE) go test -count 1 -tags e2e ./internal/e2e
 	PATH="$(AZ):$$PATH" go test -tags e2e -run TestAzAndKubectl ./checks/all
-	TOFU=$(TOOLS)/tofu go test -run 'TestFixHeals|TestSource' ./checks/all ./internal/terraform
+	TOFU=$(TOOLS)/tofu PROVIDERS=$(PROVIDERS) BICEP=$(BICEP) \
+		go test -tags e2e -run 'TestFixHeals|TestSource|TestTheProvider|TestBicep' ./checks/all ./internal/terraform
 
 FUZZTIME ?= 20s
 fuzz:
@@ -50,6 +53,9 @@ $(CONTROL_PLANE)/kube-apiserver:
 
 $(TOOLS)/golangci-lint $(TOOLS)/tofu $(TOOLS)/goreleaser:
 	$(CONDA) $(TOOLS:/bin=) golangci-lint opentofu goreleaser
+
+$(BICEP):
+	$(CONDA) $(BICEP:/bin/bicep=) terraform-provider-azurerm=4.74.0 bicep
 
 
 $(AZ)/az:

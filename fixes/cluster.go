@@ -62,7 +62,7 @@ func SetController(cluster *arm.Cluster, to arm.ControllerType, existing snapsho
 func ControllerLasting(routing arm.AppRouting, to arm.ControllerType) Lasting {
 	var zones []string
 	for _, zone := range routing.Zones {
-		zones = append(zones, text.HCL(zone))
+		zones = append(zones, hclID(zone))
 	}
 	return Lasting{
 		Note: "azurerm has this argument from 4.36.0. Its default is AnnotationControlled, so without it the next apply reverts the change.",

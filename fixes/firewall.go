@@ -152,7 +152,7 @@ action = "Allow"
 %[5]s
 }
 }
-`, text.HCL(name), text.HCL(policy), priority, r.kind(), r.block("destination_fqdns", "protocols")))
+`, text.HCL(name), hclID(policy), priority, r.kind(), r.block("destination_fqdns", "protocols")))
 }
 
 func (r firewallRule) classic(firewall arm.ID, name string, priority int) string {

@@ -56,7 +56,7 @@ import {
 to = azurerm_subnet_route_table_association.pods
 id = %[1]s
 }
-`, text.HCL(subnet.ID), text.HCL(table)))}}
+`, hclID(subnet.ID), hclID(table)))}}
 	return plan.Disrupts("Every route in the table then applies to everything in " + subnet.ID.Label() + ".")
 }
 

@@ -114,8 +114,7 @@ func grantHCL(holder Holder, g *Grant, label string) string {
 	if principal == "" {
 		principal = text.HCL(holder.ObjectID)
 	}
-	return RoleAssignmentHCL(label, text.HCL(g.Scope), g.Role, principal) +
-		fmt.Sprintf("\nimport {\nto = azurerm_role_assignment.%s\nid = %s\n}\n", label, text.HCL(g.ID()))
+	return RoleAssignmentHCL(label, hclID(g.Scope), g.Role, principal) + importBlock("azurerm_role_assignment."+label, g.ID())
 }
 
 // RoleAssignmentHCL is an azurerm_role_assignment. Scope and principal are Terraform expressions.
@@ -124,7 +123,7 @@ func RoleAssignmentHCL(label, scope string, role rbac.Role, principal string) st
 scope = %s
 role_definition_name = %s
 principal_id = %s
-skip_service_principal_aad_check = true
+principal_type = "ServicePrincipal"
 }
 `, text.HCL(label), scope, text.HCL(role.Name), principal))
 }

@@ -45,8 +45,10 @@ func azIn(parent arm.ID, verb string, more ...string) string {
 }
 
 // importBlock lets Terraform take over what a fix has made.
+func hclID(id arm.ID) string { return text.HCL(id.Canonical()) }
+
 func importBlock(address string, id arm.ID) string {
-	return fmt.Sprintf("\nimport {\nto = %s\nid = %s\n}\n", address, text.HCL(id))
+	return fmt.Sprintf("\nimport {\nto = %s\nid = %s\n}\n", address, hclID(id))
 }
 
 // LinkZone plans to link a private zone to a network.
@@ -80,7 +82,7 @@ resource_group_name = %s
 private_dns_zone_name = %s
 virtual_network_id = %s
 %s}
-`, text.HCL(name), text.HCL(zone.Group()), text.HCL(zone.Name()), text.HCL(vnet), policy) + importBlock(address, step.ID))},
+`, text.HCL(name), text.HCL(zone.Group()), text.HCL(zone.Name()), hclID(vnet), policy) + importBlock(address, step.ID))},
 	}
 }
 

@@ -64,10 +64,10 @@ func AddUserPool(cluster *arm.Cluster, model arm.Pool) *Plan {
 	}
 	var subnets string
 	if model.Subnet != "" {
-		subnets += "vnet_subnet_id = " + text.HCL(model.Subnet) + "\n"
+		subnets += "vnet_subnet_id = " + hclID(model.Subnet) + "\n"
 	}
 	if model.PodSubnet != "" {
-		subnets += "pod_subnet_id = " + text.HCL(model.PodSubnet) + "\n"
+		subnets += "pod_subnet_id = " + hclID(model.PodSubnet) + "\n"
 	}
 	plan := &Plan{Title: "Add an untainted user pool", Steps: []Step{step}, Lasting: Lasting{
 		Note: "The add-on takes no toleration of yours, so the pool has to stay. Keep the import block if it was added here.",
@@ -83,6 +83,6 @@ import {
 to = azurerm_kubernetes_cluster_node_pool.%[4]s
 id = %[5]s
 }
-`, text.HCL(step.Pool.Name), text.HCL(model.Size()), subnets, step.Pool.Name, text.HCL(step.ID())))}}
+`, text.HCL(step.Pool.Name), text.HCL(model.Size()), subnets, step.Pool.Name, hclID(step.ID())))}}
 	return plan.Disrupts("The new " + model.Size() + " node is billed, and other Pending pods may land on it. It takes about 3 minutes.")
 }

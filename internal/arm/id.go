@@ -109,3 +109,22 @@ var nouns = map[string]string{
 
 // Label names the resource for a person: "subnet gateway".
 func (id ID) Label() string { return strings.TrimSpace(nouns[id.Kind()] + " " + id.Name()) }
+
+// keywords are the fixed segments of IDs, as Azure's specification spells them.
+var keywords = strings.Fields(`subscriptions resourceGroups providers Microsoft.Network Microsoft.ContainerService Microsoft.Authorization
+	Microsoft.ManagedIdentity Microsoft.KeyVault Microsoft.ServiceNetworking Microsoft.OperationalInsights virtualNetworks subnets
+	applicationGateways publicIPAddresses publicIPPrefixes userAssignedIdentities routeTables networkSecurityGroups securityRules
+	dnsZones privateDnsZones virtualNetworkLinks vaults secrets managedClusters agentPools roleAssignments firewallPolicies
+	trafficControllers applicationGatewayWebApplicationFirewallPolicies natGateways workspaces`)
+
+// Canonical spells the ID's fixed segments as Terraform's provider demands. Azure itself takes and gives any letter case.
+func (id ID) Canonical() ID {
+	segments := strings.Split(string(id), "/")
+	for i, segment := range segments {
+		isFixed := i%2 == 1 || i > 0 && i%2 == 0 && segments[i-1] == "providers"
+		if at := slices.IndexFunc(keywords, func(word string) bool { return strings.EqualFold(word, segment) }); isFixed && at >= 0 {
+			segments[i] = keywords[at]
+		}
+	}
+	return ID(strings.Join(segments, "/"))
+}

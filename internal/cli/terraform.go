@@ -58,7 +58,7 @@ func (a *App) terraform(ctx context.Context, options terraform.Options, fix fixO
 		}
 		options.Journal, _ = log.Entries() // history reports unreadable files
 	}
-	result, err := terraform.Analyze(options)
+	result, err := analyze(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -86,6 +86,10 @@ func (a *App) terraform(ctx context.Context, options terraform.Options, fix fixO
 	return a.publish(r)
 }
 
+func analyze(ctx context.Context, options terraform.Options) (terraform.Result, error) {
+	return interruptibly(ctx, func() (terraform.Result, error) { return terraform.Analyze(options) })
+}
+
 // mend applies one edit at a time and reads the source again, since an edit moves the next one's place.
 func (a *App) mend(ctx context.Context, options terraform.Options, fix fixOptions, filter doctor.Filter, result terraform.Result) (terraform.Result, []report.Attempt, error) {
 	if result.Planned {
@@ -106,7 +110,7 @@ func (a *App) mend(ctx context.Context, options terraform.Options, fix fixOption
 			err := result.Apply(findings[i])
 			if err != nil {
 				attempt.Outcome, attempt.Message = journal.Failed, text.Line(err.Error())
-			} else if result, err = terraform.Analyze(options); err != nil {
+			} else if result, err = analyze(ctx, options); err != nil {
 				return result, attempts, err
 			}
 		}

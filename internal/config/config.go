@@ -2,9 +2,11 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,10 +14,11 @@ import (
 	"slices"
 	"strings"
 
+	yamlv3 "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/yaml"
+
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/text"
-
-	"sigs.k8s.io/yaml"
 )
 
 // ProjectFile is looked for in the working folder and its parents.
@@ -74,10 +77,25 @@ var unknownKey, yamlProblem = regexp.MustCompile(`unknown field "(.*)"`), regexp
 
 const example = "  exposure: private\n  outboundIP: pip-egress\n  ignore:\n    - {check: ingress-tls-invalid, resource: staging/*, reason: self-signed}"
 
+func hasSecondDocument(data []byte) bool {
+	documents := yamlv3.NewDecoder(bytes.NewReader(data))
+	var first, next any
+	err := documents.Decode(&first)
+	for err == nil {
+		if err = documents.Decode(&next); next != nil || err != nil && !errors.Is(err, io.EOF) {
+			return true
+		}
+	}
+	return false
+}
+
 func read(path string, checkIDs []string) (Config, error) {
 	_, data, err := text.ReadFile(path, limitMiB)
 	if err != nil {
 		return Config{}, fmt.Errorf("cannot read the configuration (%w); check its path", err)
+	}
+	if hasSecondDocument(data) {
+		return Config{}, fmt.Errorf("%s has a second YAML document, which would not be read; remove the --- between them", path)
 	}
 	var config Config
 	if err := yaml.UnmarshalStrict(data, &config); err != nil {

@@ -21,15 +21,19 @@ var addonArguments = check{checks.Doc{
 	Fix:   "A diff to complete by hand.",
 }, func(p *pass) {
 	for _, c := range p.clusters {
-		if c.addon == no || c.kind != clusterType || p.planned { // the provider has accepted a plan's arguments
+		if c.addon == no || c.addonBy.kind != clusterType || p.planned { // the provider has accepted a plan's arguments
 			continue
 		}
 		given := map[truth][]string{}
 		for i, argument := range []value{c.gatewayID, c.subnetID, c.subnetCIDR} {
-			given[argument.set()] = append(given[argument.set()], []string{"gateway_id", "subnet_id", "subnet_cidr"}[i])
+			isSet := min(argument.set(), argument.literal().set()) // a variable may be null
+			if strings.HasPrefix(argument.text(), "/") {
+				isSet = yes
+			}
+			given[isSet] = append(given[isSet], []string{"gateway_id", "subnet_id", "subnet_cidr"}[i])
 		}
 		fault := max(certain(len(given[no]) == 3 || len(given[yes]) > 1), min(maybe, certain(len(given[no]) < 2)))
-		if !p.holds(min(c.addon, fault), c.resource, "which of the add-on's arguments are set") {
+		if !p.holds(min(c.addon, fault), c.resource, "which of the add-on's arguments are set", c.doubts(c.addonPath)...) {
 			continue
 		}
 		f := checks.Finding{Severity: checks.Error, Summary: "The add-on has none of gateway_id, subnet_id and subnet_cidr",
@@ -55,15 +59,17 @@ var agicUnschedulable = check{checks.Doc{
 			continue
 		}
 		p.applies = true
-		tainted, keys, evidence := allTainted(c)
+		tainted, keys, evidence := allTainted(c, func(string) truth { return no })
 		if tainted == yes && min(c.addon, c.exists) == yes {
 			p.report(checks.Finding{Severity: checks.Info, Summary: "Every pool is tainted; the add-on tolerates CriticalAddonsOnly, but nothing else", Evidence: evidence},
 				c.resource, "default_node_pool.only_critical_addons_enabled", edit{})
 		}
 		for _, release := range releases {
+			keptOff, _, _ := allTainted(c, release.tolerates)
 			// With several clusters, only the Helm provider's settings say which one gets the release.
-			fault := min(tainted, c.exists, tolerates(release, keys).not(), max(maybe, certain(len(p.clusters) == 1)))
-			if !p.holds(fault, release, "its tolerations, or the taints of "+c.address) {
+			fault := min(keptOff, c.exists, max(maybe, certain(len(p.clusters) == 1)))
+			doubts := append(release.doubts(settingArguments...), c.doubts("default_node_pool")...)
+			if !p.holds(fault, release, "its tolerations, or the taints of "+c.address, doubts...) {
 				continue
 			}
 			values := fmt.Sprintf("[yamlencode({\nkubernetes = { tolerations = [{ key = %s, operator = \"Exists\" }] }\n})]", text.HCL(keys[0]))
@@ -78,43 +84,21 @@ var agicUnschedulable = check{checks.Doc{
 	}
 }}
 
-// allTainted says whether no Linux pool is free of a taint that keeps pods off, and gives each pool's first such key.
-func allTainted(c cluster) (answer truth, keys, evidence []string) {
+// allTainted says whether every Linux pool has a taint that keeps a pod off, and gives the keys of those taints.
+func allTainted(c cluster, tolerates func(taint string) truth) (answer truth, keys, evidence []string) {
 	answer = certain(len(c.pools) > 0)
 	for _, pool := range c.pools {
-		tainted := min(maybe, certain(!pool.taints.IsWhollyKnown()))
+		tainted := min(maybe, certain(!pool.taints.isSettled()))
 		for _, taint := range pool.taints.items() {
-			if words := taint.text(); words != "" && !strings.HasSuffix(words, "PreferNoSchedule") {
-				tainted, keys = yes, append(keys, strings.FieldsFunc(words+":-", func(r rune) bool { return r == '=' || r == ':' })[0])
+			if words := taint.literal().text(); words != "" && !strings.HasSuffix(words, "PreferNoSchedule") {
+				tainted = max(tainted, tolerates(words).not())
+				keys = append(keys, strings.FieldsFunc(words+":-", func(r rune) bool { return r == '=' || r == ':' })[0])
 				evidence = append(evidence, fmt.Sprintf("pool %s has taint %s", pool.name, words))
 			}
 		}
 		answer = min(answer, max(tainted, pool.windows, pool.exists.not()))
 	}
 	return min(answer, max(maybe, certain(len(keys) > 0))), keys, evidence
-}
-
-var tolerationKey = regexp.MustCompile(`\bkey\b`)
-
-func tolerates(release *resource, keys []string) truth {
-	given := settings(release)
-	words := given.flat()
-	// A toleration with no key takes every taint.
-	if strings.Contains(words, "tolerations") && (text.ContainsAny(words, keys...) || !tolerationKey.MatchString(words)) {
-		return yes
-	}
-	for _, set := range release.values.get("set").items() {
-		if name := set.get("name").text(); name == "" || strings.Contains(name, "tolerations") && !set.IsWhollyKnown() {
-			return maybe
-		}
-	}
-	return min(maybe, certain(slices.ContainsFunc(release.values.get("values").items(), func(v value) bool { return !v.IsKnown() }) ||
-		!given.IsWhollyKnown() && (strings.Contains(words, "tolerations") || words == "" || release.templated())))
-}
-
-// templated reports whether a release takes values from a template file that could not be read.
-func (r *resource) templated() bool {
-	return slices.ContainsFunc(r.values.get("values").items(), func(v value) bool { return v.sequence() && len(v.items()) > 0 && !v.items()[0].IsKnown() })
 }
 
 var appRoutingPublic = check{checks.Doc{
@@ -132,7 +116,8 @@ var appRoutingPublic = check{checks.Doc{
 		if !c.controller.IsKnown() {
 			public = maybe
 		}
-		if !p.holds(min(c.routing, public, max(c.private, certain(p.Private))), c.resource, "its controller's type, or whether it is private") {
+		if !p.holds(min(c.routing, public, max(c.private, certain(p.Private))), c.resource, "its controller's type, or whether it is private",
+			c.doubts("web_app_routing", "private_cluster_enabled", "body")...) {
 			continue
 		}
 		const path = "web_app_routing.default_nginx_controller"
@@ -163,13 +148,13 @@ func hasControllerArgument(constraint string) bool {
 
 var outboundIPCycle = check{checks.Doc{
 	ID: "tf-outbound-ip-cycle", Hop: checks.Egress, Title: "The outbound IP does not depend on the cluster",
-	Reads: "The resource group of each outbound IP.",
-	Means: "The IP is in the node resource group, which exists only after the cluster, and the cluster needs the IP. The IP need not be there.",
+	Reads: "The resource group of each outbound IP, and what it depends on.",
+	Means: "The cluster needs the IP, and the IP waits for the cluster: by depends_on, or because it is in the node resource group, where it need not be.",
 	Fix:   "A diff to apply by hand, since moving an IP that exists changes its address.",
 }, func(p *pass) {
 	for _, c := range p.clusters {
 		for _, ip := range c.outbound {
-			p.holds(min(maybe, certain(!ip.IsKnown() && !p.planned)), c.resource, "its outbound IPs")
+			p.holds(min(maybe, certain(!ip.IsKnown() && !p.planned)), c.resource, "its outbound IPs", c.doubts("network_profile", "body")...)
 		}
 		for _, id := range p.cycles(c) {
 			if !p.holds(yes, c.resource, "") {
@@ -178,10 +163,15 @@ var outboundIPCycle = check{checks.Doc{
 			f := checks.Finding{Severity: checks.Error, Detail: id, Summary: "Outbound IP " + arm.ID(id).Name() + " depends on the cluster that needs it",
 				Evidence: []string{"it is in the node resource group of " + c.address},
 				Advice:   "Put the IP in your own resource group, drop any depends_on on the cluster, and give the cluster's identity Network Contributor on it. One apply then does."}
-			if arm.ID(id).Group() != c.nodeGroup() { // by name it makes no cycle, but still takes two applies
-				f.Severity = checks.Warning
-			}
 			ip := p.find(id, ipType, prefixType)
+			if !c.inNodeGroup(id) {
+				f.Evidence = []string{ip.address + " waits for " + c.address + ", by depends_on or a reference"}
+				f.Advice = "Take the cluster out of the IP's depends_on and arguments. Terraform refuses the cycle."
+				p.report(f, ip, "depends_on", edit{})
+				continue
+			} else if arm.ID(id).Group() != c.nodeGroup() && (ip == nil || !ip.dependsOn(c.resource)) {
+				f.Severity = checks.Warning // by name it makes no cycle, but still takes two applies
+			}
 			if ip == nil || ip.data {
 				p.report(f, c.resource, "network_profile.load_balancer_profile", edit{})
 				continue
@@ -198,7 +188,7 @@ var outboundIPCycle = check{checks.Doc{
 func (p *pass) cycles(c cluster) []string {
 	var ids []string
 	for _, ip := range c.outbound {
-		if c.inNodeGroup(ip.text()) {
+		if own := p.find(ip.text(), ipType, prefixType); c.inNodeGroup(ip.text()) || own != nil && own.dependsOn(c.resource) {
 			ids = append(ids, ip.text())
 		}
 	}

@@ -17,7 +17,7 @@ var gatewayOverwritesAGIC = check{checks.Doc{
 	ID: "tf-gateway-overwrites-agic", Hop: checks.AppGateway, Title: "Terraform leaves AGIC's routing alone",
 	Reads: "In source, the ignore_changes of each gateway that AGIC manages. In a plan, the gateway's pools, listeners and rules before and after.",
 	Means: "The apply replaces what AGIC wrote, and AGIC does not notice, so every site stays down until it restarts.",
-	Fix:   "Completes ignore_changes.",
+	Fix:   "Completes ignore_changes. It leaves out ssl_certificate where the gateway declares a certificate of its own.",
 }, func(p *pass) {
 	for _, gateway := range p.ofType(gatewayType) {
 		if managed := p.managed(gateway); gateway.data || managed == no {
@@ -34,29 +34,55 @@ var gatewayOverwritesAGIC = check{checks.Doc{
 func (p *pass) managed(gateway *resource) truth {
 	answer := certain(len(agicParts(gateway.before)) > 0 || p.liveAGIC(gateway) != nil ||
 		strings.Contains(gateway.before.get("tags").flat()+gateway.values.get("tags").flat(), "managed-by-k8s-ingress"))
+	// A block that is written so has the fault however many of it there will be.
 	for _, c := range p.clusters {
-		answer = max(answer, min(c.exists, c.addon, c.gatewayID.set(), same(c.gatewayID.text(), gateway.id())))
+		answer = max(answer, min(c.addon, c.gatewayID.set(), same(c.gatewayID.text(), gateway.id())))
 	}
 	for _, release := range p.helmAGICs() {
-		given := settings(release)
-		named := slices.ContainsFunc(strings.FieldsFunc(given.flat(), func(r rune) bool { return strings.ContainsRune("\n\r\"': /", r) }),
-			func(word string) bool { return strings.EqualFold(word, gateway.named("name")) }) || strings.Contains(given.flat(), gateway.id())
-		if named {
-			answer = max(answer, release.exists)
-		} else if !given.IsWhollyKnown() || !text.ContainsAny(given.flat(), "appgw") {
-			answer = max(answer, maybe)
+		answer = max(answer, min(max(release.exists, certain(gateway.exists == maybe)), release.writes(gateway)))
+	}
+	for _, given := range p.forIngress {
+		answer = max(answer, certain(slices.Contains(strings.Split(given, "\n"), gateway.id())))
+	}
+	for _, script := range p.scripts {
+		if text.ContainsAny(script, "--appgw-id", "ingress-azure") {
+			words := strings.FieldsFunc(script, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'=,", r) })
+			isNamed := strings.Contains(script, gateway.id()) || slices.Contains(words, gateway.named("name"))
+			namesAnother := strings.Contains(strings.ToLower(script), "/applicationgateways/") && !strings.Contains(script, anyText)
+			answer = max(answer, certain(isNamed), min(maybe, certain(!namesAnother)))
 		}
 	}
 	return answer
 }
 
+const certificates = "ssl_certificate"
+
+const freezesRenewals = " The gateway declares a certificate of its own, and ignoring ssl_certificate would keep Terraform from renewing it. " +
+	"Add that line only if Ingresses bring their own TLS Secrets, and then renew through a versionless Key Vault ID."
+
 func (p *pass) missingIgnores(gateway *resource, managed truth) {
 	missing := slices.DeleteFunc(slices.Clone(fixes.AGICCollections), gateway.ignores)
-	if !p.holds(min(managed, certain(len(missing) > 0)), gateway, "whether AGIC manages it") {
+	fault, anyOne := min(managed, certain(len(missing) > 0)), *gateway
+	anyOne.exists = yes
+	var doubts []string
+	if fault == maybe {
+		doubts = p.gatewayDoubts()
+	}
+	if !p.holds(fault, &anyOne, "whether AGIC manages it", doubts...) {
 		return
 	}
 	f := checks.Finding{Severity: checks.Error, Summary: "The next apply overwrites what AGIC wrote on gateway " + gateway.named("name"),
 		Evidence: []string{"ignore_changes lacks " + strings.Join(missing, ", ")}, Advice: "Let AGIC own those arguments.", Snippet: fixes.IgnoreChanges().Terraform}
+	leavesCertificates := slices.Contains(missing, certificates) && gateway.values.get(certificates).set() != no
+	if leavesCertificates {
+		missing, f.Advice = slices.DeleteFunc(missing, func(name string) bool { return name == certificates }), f.Advice+freezesRenewals
+	}
+	if leavesCertificates && len(missing) == 0 {
+		f.Severity, f.Summary = checks.Warning, "The next apply removes any certificate that AGIC wrote on gateway "+gateway.named("name")
+		f.Advice = strings.TrimSpace(freezesRenewals)
+		p.report(f, gateway, "lifecycle.ignore_changes", gateway.ignore([]string{certificates}).byHand())
+		return
+	}
 	switch strings.Join(missing, " ") {
 	case "tags":
 		f.Severity, f.Summary = checks.Info, "Each apply removes AGIC's tags from gateway "+gateway.named("name")
@@ -68,6 +94,18 @@ func (p *pass) missingIgnores(gateway *resource, managed truth) {
 		}
 	}
 	p.report(f, gateway, "lifecycle.ignore_changes", gateway.ignore(missing))
+}
+
+// gatewayDoubts names what would settle which gateway each AGIC has.
+func (p *pass) gatewayDoubts() []string {
+	var doubts []string
+	for _, c := range p.clusters {
+		doubts = append(doubts, c.addonBy.doubts("ingress_application_gateway", "addon_profile", "body")...)
+	}
+	for _, release := range p.helmAGICs() {
+		doubts = append(doubts, release.doubts(append(settingArguments, "count")...)...)
+	}
+	return doubts
 }
 
 // part is something that AGIC wrote on a gateway.
@@ -96,7 +134,7 @@ func agicParts(gateway value) []part {
 	if len(parts) == 0 { // the other names are too plain to tell by themselves
 		return nil
 	}
-	for _, collection := range []string{"request_routing_rule", "url_path_map", "backend_http_settings", "probe", "redirect_configuration", "ssl_certificate", "rewrite_rule_set"} {
+	for _, collection := range []string{"request_routing_rule", "url_path_map", "backend_http_settings", "probe", "redirect_configuration", certificates, "rewrite_rule_set"} {
 		for _, item := range gateway.get(collection).items() {
 			if name := item.get("name").text(); agicName.MatchString(name) {
 				parts = append(parts, part{collection: collection, name: name})
@@ -159,7 +197,9 @@ func (p *pass) plannedOverwrite(gateway *resource) {
 		for _, part := range lost[collection] {
 			names = append(names, part.name)
 		}
-		f.Evidence = append(f.Evidence, collection+": "+text.List(names, 20))
+		// A plan marks the certificates as sensitive, names and all.
+		listed := text.If(collection == certificates, text.Count(len(names), "certificate"), text.List(names, 20))
+		f.Evidence = append(f.Evidence, collection+": "+listed)
 	}
 	p.report(f, gateway, "", edit{})
 }

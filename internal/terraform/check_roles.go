@@ -3,6 +3,8 @@ package terraform
 import (
 	"cmp"
 	"fmt"
+	"iter"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,23 +21,60 @@ import (
 )
 
 var agicRoleMissing = check{checks.Doc{
-	ID: "tf-agic-role-missing", Hop: checks.AGIC, Title: "The add-on's identity gets its roles",
-	Reads: "The add-on's subnet, network or gateway, and every role assignment.",
-	Means: "The add-on uses your subnet, virtual network or gateway, and nothing gives its identity the right. The az CLI makes these grants, and Terraform does not. A role at a wider scope counts.",
+	ID: "tf-agic-role-missing", Hop: checks.AGIC, Title: "AGIC's identity gets its roles",
+	Reads: "The add-on's subnet, network or gateway, the gateway and identity of a helm_release of ingress-azure, and every role assignment.",
+	Means: "AGIC uses your subnet, virtual network or gateway, and nothing gives its identity the right. The az CLI makes these grants, and Terraform does not. A role at a wider scope counts.",
 	Fix:   "Adds the azurerm_role_assignment.",
 }, func(p *pass) {
 	for _, c := range p.clusters {
-		if c.addon == no {
+		if c.addon != no {
+			p.require(p.addonHolder(c), checks.Error, p.addonNeeds(c))
+		}
+	}
+	for _, release := range p.helmAGICs() {
+		h := p.releaseHolder(release, "AGIC", "agic", "armAuth.identityClientID")
+		if h.principal == "" { // a service principal, or an identity that gets its roles where it is made
 			continue
 		}
-		holder := holder{who: "The AGIC add-on", label: "agic", principal: c.id() + addonPrincipal, when: c.addon, liveCheck: "agic-role-missing",
-			reference: c.local + "." + text.If(strings.HasPrefix(c.addonPath, "addon_profile"), "addon_profile[0].", "") + fixes.AddonObjectID}
-		if p.planned {
-			holder.principal = c.values.get(c.addonPath + ".ingress_application_gateway_identity.object_id").text()
+		for _, gateway := range p.ofType(gatewayType) {
+			if release.writes(gateway) == yes {
+				p.require(h, checks.Error, p.gatewayNeeds(value{cty.StringVal(gateway.id())}))
+			}
 		}
-		p.require(c, holder, checks.Error, c.addonPath, p.addonNeeds(c))
 	}
 }}
+
+func (p *pass) addonHolder(c cluster) holder {
+	h := holder{who: "The AGIC add-on", label: "agic", at: c.addonBy, path: c.addonPath, cluster: &c, when: c.addon, liveCheck: "agic-role-missing",
+		principal: cmp.Or(c.values.get(c.addonPath+".ingress_application_gateway_identity.object_id").text(), c.id()+addonPrincipal),
+		arguments: []string{"ingress_application_gateway", "addon_profile", "body"}}
+	if c.addonBy.kind == clusterType {
+		h.reference = c.local + "." + text.If(strings.HasPrefix(c.addonPath, "addon_profile"), "addon_profile[0].", "") + fixes.AddonObjectID
+	}
+	return h
+}
+
+// releaseHolder is the identity whose client ID a Helm release has at a path.
+func (p *pass) releaseHolder(release *resource, who, label, path string) holder {
+	h, client := holder{who: who, label: label, at: release, when: yes, arguments: settingArguments}, release.setting(path).text()
+	id := strings.TrimSuffix(client, "/client/self")
+	for _, identity := range p.ofType(identityType) {
+		if client != "" && identity.values.get("client_id").text() == client {
+			id = identity.id()
+		}
+	}
+	return p.withIdentity(h, id)
+}
+
+// withIdentity gives a holder a user-assigned identity. One that is made elsewhere gets its roles there.
+func (p *pass) withIdentity(h holder, id string) holder {
+	h.principal, h.reference, h.when = "", "", maybe
+	if own := p.find(id, identityType); own != nil && !own.data {
+		h.principal, h.when = cmp.Or(own.values.get("principal_id").text(), own.id()+selfPrincipal), yes
+		h.reference = h.at.reference(h.principal)
+	}
+	return h
+}
 
 // need is an action at a scope that may be unresolved.
 type need struct {
@@ -44,32 +83,45 @@ type need struct {
 }
 
 func (n need) String() string {
-	return n.Verb + " " + cmp.Or(n.Scope.Label(), "a resource that this apply makes")
+	if n.Scope == "" || n.Scope == anyText {
+		return n.Verb + " the resource that it is given"
+	}
+	return n.Verb + " " + n.Scope.Label()
 }
 
 func networkNeed(verb, action string, scope value) need {
 	return need{rbac.Network(verb, action, arm.ID(scope.text())), scope}
 }
 
-func (p *pass) addonNeeds(c cluster) []need {
-	switch {
-	case c.gatewayID.set() != no:
-		needs := []need{networkNeed("write", agic.WriteGateway, c.gatewayID)}
-		if gateway := p.find(c.gatewayID.text(), gatewayType); gateway != nil {
-			needs = append(needs, networkNeed("join", rbac.JoinSubnet, gateway.values.get("gateway_ip_configuration.subnet_id")))
-			for _, id := range gateway.values.get("identity.identity_ids").items() {
-				needs = append(needs, need{rbac.Need{Action: rbac.AssignIdentity, Scope: arm.ID(id.text()), Role: rbac.IdentityOperator, Verb: "assign"}, id})
-			}
+func (p *pass) gatewayNeeds(id value) []need {
+	needs := []need{networkNeed("write", agic.WriteGateway, id)}
+	if gateway := p.find(id.text(), gatewayType); gateway != nil {
+		needs = append(needs, networkNeed("join", rbac.JoinSubnet, gateway.values.get("gateway_ip_configuration.subnet_id").given()))
+		for _, id := range gateway.values.get("identity.identity_ids").items() {
+			needs = append(needs, need{rbac.Need{Action: rbac.AssignIdentity, Scope: arm.ID(id.text()), Role: rbac.IdentityOperator, Verb: "assign"}, id})
 		}
-		return needs
-	case c.subnetID.set() != no:
-		return []need{networkNeed("join", rbac.JoinSubnet, c.subnetID)}
-	case c.subnetCIDR.set() != no && len(c.pools) > 0:
+	}
+	return needs
+}
+
+func (p *pass) addonNeeds(c cluster) []need {
+	// The add-on has exactly one of the three, so an unknown one is there if the others are not.
+	gateway, subnet, cidr := c.gatewayID.set(), c.subnetID.set(), c.subnetCIDR.set()
+	switch {
+	case gateway > max(subnet, cidr) || gateway == yes:
+		return p.gatewayNeeds(c.gatewayID.given())
+	case subnet > max(gateway, cidr) || subnet == yes:
+		return []need{networkNeed("join", rbac.JoinSubnet, c.subnetID.given())}
+	case cidr > max(gateway, subnet) && len(c.pools) > 0:
 		vnet := c.pools[0].subnet
-		if vnet.text() != "" {
+		if vnet.isBareSymbol() {
+			vnet.Value = cty.StringVal(symbol("network of " + vnet.text()))
+		} else if vnet.text() != "" {
 			vnet.Value = cty.StringVal(string(arm.ID(vnet.text()).Parent()))
 		}
 		return []need{networkNeed("add a subnet to", "Microsoft.Network/virtualNetworks/subnets/write", vnet)}
+	case max(gateway, subnet) == maybe:
+		return []need{networkNeed("join", rbac.JoinSubnet, unknown)}
 	}
 	return nil
 }
@@ -91,7 +143,7 @@ var clusterRoleMissing = check{checks.Doc{
 			}
 		}
 		if len(p.cycles(c)) == 0 {
-			p.require(c, p.clusterHolder(c), checks.Warning, "identity", needs)
+			p.require(p.clusterHolder(c), checks.Warning, needs)
 		}
 	}
 }}
@@ -99,6 +151,12 @@ var clusterRoleMissing = check{checks.Doc{
 // holder is an identity that needs roles.
 type holder struct {
 	who, label, principal, reference, liveCheck string
+	// at and path say where a finding goes, and arguments which of that resource's decide the needs.
+	at        *resource
+	path      string
+	arguments []string
+	// cluster, if set, gives the identity its node group for nothing.
+	cluster *cluster
 	// when says whether the needs arise, and whether this configuration is the place to meet them.
 	when truth
 }
@@ -106,57 +164,63 @@ type holder struct {
 func (p *pass) clusterHolder(c cluster) holder {
 	identity := c.values.get("identity")
 	h := holder{who: "The cluster", label: "cluster", liveCheck: "cluster-role-missing", when: max(identity.set(), maybe),
-		principal: c.id() + selfPrincipal, reference: c.local + ".identity[0].principal_id"}
-	if p.planned {
-		h.principal = identity.get("principal_id").text()
+		at: c.resource, path: "identity", cluster: &c, arguments: []string{"identity", "default_node_pool", "network_profile", "body"},
+		principal: cmp.Or(identity.get("principal_id").text(), c.id()+selfPrincipal)}
+	if c.kind == clusterType {
+		h.reference = c.local + ".identity[0].principal_id"
 	}
 	for _, id := range slices.Concat(identity.get("identity_ids").items(), identity.get("user_assigned_identity_id").items()) {
-		if id.set() == no {
-			continue
-		}
-		h.principal, h.when = "", maybe // an identity that is made elsewhere gets its roles there
-		if own := p.find(id.text(), identityType); own != nil && !own.data {
-			h.principal, h.when = cmp.Or(own.values.get("principal_id").text(), id.text()+selfPrincipal), yes
-			h.reference = c.reference(h.principal)
+		if id.set() != no {
+			h = p.withIdentity(h, id.text())
 		}
 	}
 	return h
 }
 
 // require reports the needs that no role assignment meets.
-func (p *pass) require(c cluster, h holder, severity checks.Severity, path string, needs []need) {
+func (p *pass) require(h holder, severity checks.Severity, needs []need) {
+	why := text.If(h.principal == "", "; that identity is made elsewhere", "")
 	if h.principal != "" && slices.ContainsFunc(p.handedOn, func(handed string) bool { return strings.Contains(handed, h.principal) }) {
-		h.when = maybe
+		h.when, why = maybe, "; that identity is handed to an output, a group, a script or a module that is not here"
+	} else if h.cluster != nil && h.cluster.values.get("service_principal").set() == yes && h.path == "identity" {
+		why = "; a service principal gets its roles elsewhere"
 	}
 	seen := map[string]bool{}
 	for _, n := range needs {
-		if n.scope.set() == no || c.inNodeGroup(n.scope.text()) || seen[n.Verb+n.Scope.Key()] {
+		if n.scope.set() == no || h.cluster != nil && h.cluster.inNodeGroup(n.scope.text()) || seen[n.Verb+n.Scope.Key()] {
 			continue
 		}
 		seen[n.Verb+n.Scope.Key()] = true
-		// In a plan, an unknown scope is one that this apply makes. In source it is someone else's.
-		resolved := max(maybe, certain(n.Scope != "" || p.planned))
-		if !p.holds(min(h.when, resolved, p.granted(h.principal, n).not()), c.resource, "whether its identity gets "+n.Action) {
-			continue
+		// In a plan, an unknown scope is one that this apply makes. In source it may be null.
+		isNeeded := max(n.scope.set(), certain(p.planned))
+		granted, doubtful := p.granted(h.principal, n)
+		fault := min(h.when, isNeeded, granted.not())
+		var doubts []string
+		if fault == maybe && why == "" {
+			doubts = h.at.doubts(h.arguments...)
+			if doubtful != nil {
+				doubts = append(doubtful.doubts("count", "for_each", "scope", "principal_id", "role_definition_name", "role_definition_id"), doubts...)
+				doubts = text.If(len(doubts) == 0, []string{doubtful.address}, doubts)
+			}
 		}
-		scope := c.reference(string(n.Scope))
-		f := checks.Finding{Severity: severity, Detail: n.Verb + n.Scope.Key(), Summary: h.who + " may not " + n.String(), Advice: "Assign the role.",
-			Evidence: []string{fmt.Sprintf("no role assignment gives its identity %s on %s", n.Action, cmp.Or(string(n.Scope), "it"))},
-			Snippet:  fixes.RoleAssignmentHCL(c.freeLabel(text.Label(h.label, n.Scope.Label())), cmp.Or(scope, `"ID-OF-THE-SCOPE"`), n.Role, h.expression(c))}
-		if p.passesLive(c, h.liveCheck) {
-			f.Severity, f.Evidence = checks.Info, append(f.Evidence, "the live cluster has the role, so it was granted outside this configuration")
+		if p.holds(fault, h.at, "whether its identity gets "+n.Action+why, doubts...) {
+			p.reportRole(h, severity, n)
 		}
-		mend := c.beside(f.Snippet)
-		mend.mechanical = mend.mechanical && c.kind == clusterType && c.clone.suffix == "" && h.reference != "" && scope != "" && f.IsWarningOrError()
-		p.report(f, c.resource, path, mend)
 	}
 }
 
-func (h holder) expression(c cluster) string {
-	if c.declaration == nil || c.kind != clusterType || h.reference == "" {
-		return `"OBJECT-ID-OF-THE-IDENTITY"`
+func (p *pass) reportRole(h holder, severity checks.Severity, n need) {
+	scope, principal := h.at.reference(string(n.Scope)), text.If(h.at.declaration == nil, "", h.reference)
+	f := checks.Finding{Severity: severity, Detail: n.Verb + n.Scope.Key(), Summary: h.who + " may not " + n.String(), Advice: "Assign the role.",
+		Evidence: []string{fmt.Sprintf("no role assignment gives its identity %s on %s", n.Action, cmp.Or(string(n.Scope), "it"))},
+		Snippet: fixes.RoleAssignmentHCL(h.at.freeLabel(text.Label(h.label, n.Scope.Label())), cmp.Or(scope, `"ID-OF-THE-SCOPE"`), n.Role,
+			cmp.Or(principal, `"OBJECT-ID-OF-THE-IDENTITY"`))}
+	if h.cluster != nil && p.passesLive(*h.cluster, h.liveCheck) {
+		f.Severity, f.Evidence = checks.Info, append(f.Evidence, "the live cluster has the role, so it was granted outside this configuration")
 	}
-	return h.reference
+	mend := h.at.beside(f.Snippet)
+	mend.mechanical = mend.mechanical && h.at.clone.suffix == "" && principal != "" && scope != "" && f.IsWarningOrError()
+	p.report(f, h.at, h.path, mend)
 }
 
 // freeLabel is a name that no role assignment in the module has.
@@ -168,31 +232,79 @@ func (r *resource) freeLabel(stem string) string {
 	}
 }
 
-func (p *pass) granted(principal string, n need) truth {
-	answer := no
-	for _, r := range p.ofType(assignmentType, azapiType) {
-		v := r.values
-		who, where, role := v.get("principal_id"), v.get("scope"), v.get("role_definition_name")
-		if role.set() != yes && v.get("role_definition_id").set() != no {
-			role = v.get("role_definition_id")
-		}
-		if r.kind == azapiType {
-			if !r.azapi("Microsoft.Authorization/roleAssignments") {
-				continue
+// assignment is a role assignment in either provider's spelling.
+type assignment struct {
+	*resource
+	principal, scope, role string
+	isUnconditional        truth
+}
+
+// assignments lists those that are, or may be, a principal's, each with how certain that is.
+func (p *pass) assignments(principal string) iter.Seq2[assignment, truth] {
+	if p.assigned == nil {
+		p.assigned = map[string][]assignment{}
+		for _, r := range p.ofType(assignmentType, azapiType) {
+			if a, isOne := newAssignment(r); isOne {
+				p.assigned[a.principal] = append(p.assigned[a.principal], a)
 			}
-			who, where, role = bodyOf(v).get("properties.principalId"), v.get("parent_id"), bodyOf(v).get("properties.roleDefinitionId")
 		}
-		if holder := min(r.exists, p.isPrincipal(who.text(), principal)); holder > answer {
-			unconditional := max(v.get("condition").set().not(), maybe)
-			answer = max(answer, min(holder, unconditional, within(string(n.Scope), where.text()), p.permits(role.text(), n.Action)))
+		p.principals = slices.Sorted(maps.Keys(p.assigned))
+	}
+	return func(yield func(assignment, truth) bool) {
+		for _, given := range p.principals {
+			if isHolder := p.isPrincipal(given, principal); isHolder != no {
+				for _, a := range p.assigned[given] {
+					if !yield(a, min(isHolder, a.exists)) {
+						return
+					}
+				}
+			}
 		}
 	}
-	return answer
+}
+
+func newAssignment(r *resource) (a assignment, isOne bool) {
+	v := r.values
+	who, where, role := v.get("principal_id"), v.get("scope"), v.get("role_definition_name")
+	if role.set() != yes && v.get("role_definition_id").set() != no {
+		role = v.get("role_definition_id")
+	}
+	if r.kind == azapiType {
+		who, where, role = bodyOf(v).get("properties.principalId"), v.get("parent_id"), bodyOf(v).get("properties.roleDefinitionId")
+	}
+	isOne = r.kind == assignmentType || r.azapi("Microsoft.Authorization/roleAssignments")
+	return assignment{r, who.text(), where.text(), role.text(), max(v.get("condition").set().not(), maybe)}, isOne
+}
+
+// granted says whether a principal has what it needs. doubtful is an assignment that may give it.
+func (p *pass) granted(principal string, n need) (answer truth, doubtful *resource) {
+	for a, isHeld := range p.assignments(principal) {
+		if grants := min(isHeld, a.isUnconditional, within(string(n.Scope), a.scope)); grants > answer {
+			if grants = min(grants, p.permits(a.role, n.Action)); grants == yes {
+				return yes, nil
+			} else if grants == maybe {
+				answer, doubtful = maybe, a.resource
+			}
+		}
+	}
+	return answer, doubtful
+}
+
+func (p *pass) grantsAnywhere(principal, action string) bool {
+	for a := range p.assignments(principal) {
+		if p.permits(a.role, action) != no {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *pass) isPrincipal(given, wanted string) truth {
+	isReal := func(id string) bool {
+		return id != "" && !strings.HasPrefix(id, "/") && !strings.Contains(id, symbolMark)
+	}
 	switch lower := strings.ToLower(given); {
-	case p.planned && given != "": // a principal that is known already is not one that this apply makes
+	case p.planned && isReal(given): // a principal that is known already is not one that this apply makes
 		return certain(strings.EqualFold(given, wanted))
 	case strings.HasSuffix(wanted, addonPrincipal) && strings.HasSuffix(lower, selfPrincipal) && strings.Contains(lower, "/userassignedidentities/ingressapplicationgateway"):
 		return yes // AKS's own identity for the add-on, looked up by its name
@@ -212,6 +324,7 @@ var builtIn = []struct {
 	{rbac.NetworkContributor, []string{"Microsoft.Network/*"}},
 	{rbac.IdentityOperator, []string{rbac.AssignIdentity}},
 	{rbac.Reader, []string{"*/read"}},
+	{rbac.ContainersManager, []string{containersDelegation + "/*"}},
 }
 
 // Built-in roles whose names start so have none of the actions that are asked about.
@@ -221,17 +334,20 @@ func (p *pass) permits(role, action string) truth {
 	name := arm.ID(role).Name()
 	for _, known := range builtIn {
 		if strings.EqualFold(name, known.Name) || strings.EqualFold(name, known.GUID) {
-			return certain(rbac.Permits([]arm.Permission{{Actions: known.actions}}, action))
+			data := text.If(known.Role == rbac.ContainersManager, known.actions, nil)
+			return certain(rbac.Permits([]arm.Permission{{Actions: known.actions, DataActions: data}}, action))
 		}
 	}
 	for _, custom := range p.ofType(roleType) {
 		permissions := custom.values.get("permissions")
-		if named := custom.named("name") == name || role != "" && custom.values.get("role_definition_resource_id").text() == role; !named || custom.data || !permissions.IsWhollyKnown() {
+		if named := custom.named("name") == name || role != "" && custom.values.get("role_definition_resource_id").text() == role; !named || custom.data || !permissions.isSettled() {
 			continue
 		}
 		var blocks []arm.Permission
 		for _, b := range permissions.items() {
-			blocks = append(blocks, arm.Permission{Actions: strings.Fields(b.get("actions").flat()), NotActions: strings.Fields(b.get("not_actions").flat())})
+			list := func(name string) []string { return strings.Fields(b.get(name).flat()) }
+			blocks = append(blocks, arm.Permission{Actions: list("actions"), NotActions: list("not_actions"),
+				DataActions: list("data_actions"), NotDataActions: list("not_data_actions")})
 		}
 		return certain(rbac.Permits(blocks, action))
 	}

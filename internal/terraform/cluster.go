@@ -2,18 +2,21 @@ package terraform
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"aksdoctor/internal/arm"
+	"aksdoctor/internal/text"
 )
 
 // cluster is an AKS cluster in any of its spellings: azurerm 2.x to 5.x, or an azapi body.
 type cluster struct {
 	*resource
 	addon                           truth
+	addonBy                         *resource // the cluster, or an update of it
 	addonPath                       string
 	gatewayID, subnetID, subnetCIDR value
 	routing, private                truth
@@ -35,7 +38,7 @@ func newCluster(r *resource, v value) cluster {
 	if r.kind != clusterType {
 		return azapiCluster(r, bodyOf(v).get("properties"))
 	}
-	c := cluster{resource: r, addonPath: "ingress_application_gateway"}
+	c := cluster{resource: r, addonBy: r, addonPath: "ingress_application_gateway"}
 	c.addon = v.get(c.addonPath).set()
 	if c.addon == no && v.get("addon_profile").set() != no {
 		c.addonPath = "addon_profile." + c.addonPath
@@ -43,7 +46,7 @@ func newCluster(r *resource, v value) cluster {
 	}
 	addon, balancer, system := v.get(c.addonPath), v.get("network_profile.load_balancer_profile"), v.get("default_node_pool")
 	c.gatewayID, c.subnetID, c.subnetCIDR = addon.get("gateway_id"), addon.get("subnet_id"), addon.get("subnet_cidr")
-	c.routing, c.controller = v.get("web_app_routing").set(), v.get("web_app_routing.default_nginx_controller")
+	c.routing, c.controller = v.get("web_app_routing").set(), v.get("web_app_routing.default_nginx_controller").literal()
 	c.private, c.nodeGroupName = max(v.get("private_cluster_enabled").on(), v.get("private_link_enabled").on()), v.get("node_resource_group")
 	c.outbound = slices.Concat(balancer.get("outbound_ip_address_ids").items(), balancer.get("outbound_ip_prefix_ids").items())
 	taints := map[truth]value{no: system.get("node_taints"), maybe: unknown, yes: {cty.StringVal("CriticalAddonsOnly=true:NoSchedule")}}
@@ -53,14 +56,14 @@ func newCluster(r *resource, v value) cluster {
 
 // bodyOf is an azapi resource's body, which version 1 takes as a JSON string.
 func bodyOf(v value) value {
-	return call(functions["jsondecode"], v.get("body"))
+	return decoded(v.get("body"))
 }
 
 func azapiCluster(r *resource, p value) cluster {
 	addon, balancer := p.get("addonProfiles.ingressApplicationGateway"), p.get("networkProfile.loadBalancerProfile")
-	c := cluster{resource: r, addonPath: "body", addon: addon.get("enabled").on(), gatewayID: addon.get("config.applicationGatewayId"),
+	c := cluster{resource: r, addonBy: r, addonPath: "body", addon: addon.get("enabled").on(), gatewayID: addon.get("config.applicationGatewayId"),
 		subnetID: addon.get("config.subnetId"), subnetCIDR: addon.get("config.subnetCIDR"), nodeGroupName: p.get("nodeResourceGroup"),
-		routing: p.get("ingressProfile.webAppRouting.enabled").on(), controller: p.get("ingressProfile.webAppRouting.nginx.defaultIngressControllerType"),
+		routing: p.get("ingressProfile.webAppRouting.enabled").on(), controller: p.get("ingressProfile.webAppRouting.nginx.defaultIngressControllerType").literal(),
 		private: p.get("apiServerAccessProfile.enablePrivateCluster").on()}
 	if c.subnetCIDR.IsNull() {
 		c.subnetCIDR = addon.get("config.subnetPrefix")
@@ -79,7 +82,7 @@ func azapiPool(name string, exists truth, p value) pool {
 }
 
 func windows(os value) truth {
-	return max(min(os.set(), maybe, certain(!os.IsKnown())), certain(strings.EqualFold(os.text(), "Windows")))
+	return max(min(os.set(), maybe, certain(!os.literal().IsKnown())), certain(strings.EqualFold(os.text(), "Windows")))
 }
 
 const managedClusters = "Microsoft.ContainerService/managedClusters"
@@ -96,46 +99,81 @@ func (c cluster) controllerType() arm.ControllerType {
 // clusters lists the clusters that will exist, each with its separate pools and later updates.
 func (c *configuration) clusters() []cluster {
 	var clusters []cluster
-	for _, r := range c.resources {
-		if r.data || r.deleted || !r.isCluster() {
+	others, isTaken := c.ofType(poolType, azapiType, azapiUpdate), map[*resource]bool{}
+	for _, r := range c.ofType(clusterType, azapiType) {
+		if r.data || !r.isCluster() {
 			continue
 		}
 		own := newCluster(r, r.values)
-		for _, other := range c.resources {
+		for _, other := range others {
 			v := other.values
-			switch belongs := func(argument string) truth { return min(other.exists, same(v.get(argument).text(), r.id())) }; {
-			case other.data || other.deleted:
-			case other.kind == poolType && belongs("kubernetes_cluster_id") != no:
-				own.pools = append(own.pools, pool{v.get("name").text(), belongs("kubernetes_cluster_id"), windows(v.get("os_type")), v.get("node_taints"), v.get("vnet_subnet_id")})
-			case other.azapi(managedClusters+"/agentPools") && belongs("parent_id") != no:
-				own.pools = append(own.pools, azapiPool(v.get("name").text(), belongs("parent_id"), bodyOf(v).get("properties")))
-			case other.kind == azapiUpdate && other.azapi(managedClusters) && belongs("resource_id") != no:
-				update := azapiCluster(other, bodyOf(v).get("properties"))
-				own.routing = max(own.routing, update.routing)
-				if !update.controller.IsNull() {
-					own.controller = update.controller
-				}
+			switch belongs := func(id string) truth { return min(other.exists, same(id, r.id())) }; {
+			case other.data:
+			case other.kind == poolType && belongs(v.get("kubernetes_cluster_id").text()) != no:
+				exists := belongs(v.get("kubernetes_cluster_id").text())
+				own.pools = append(own.pools, pool{v.get("name").text(), exists, windows(v.get("os_type")), v.get("node_taints"), v.get("vnet_subnet_id")})
+			case other.kind == azapiType && other.azapi(managedClusters+"/agentPools") && belongs(v.get("parent_id").text()) != no:
+				own.pools = append(own.pools, azapiPool(v.get("name").text(), belongs(v.get("parent_id").text()), bodyOf(v).get("properties")))
+			case other.kind == azapiUpdate && other.azapi(managedClusters) && belongs(other.id()) != no:
+				own.update(newCluster(other, v), belongs(other.id()))
+				isTaken[other] = true
 			}
 		}
 		clusters = append(clusters, own)
 	}
+	for _, r := range c.ofType(azapiUpdate) {
+		if r.azapi(managedClusters) && !isTaken[r] { // of a cluster that is made elsewhere
+			own := newCluster(r, r.values)
+			own.private, own.controller = max(own.private, maybe), text.If(own.controller.IsNull(), unknown, own.controller)
+			clusters = append(clusters, own)
+		}
+	}
 	return clusters
+}
+
+// update lays an azapi_update_resource over a cluster.
+func (c *cluster) update(u cluster, applies truth) {
+	properties := bodyOf(u.values).get("properties")
+	switched := func(now, then truth, path string) truth {
+		if properties.get(path).IsNull() || now == then {
+			return now
+		}
+		return text.If(applies == yes, then, maybe)
+	}
+	c.routing = switched(c.routing, u.routing, "ingressProfile.webAppRouting.enabled")
+	c.private = switched(c.private, u.private, "apiServerAccessProfile.enablePrivateCluster")
+	c.addon = switched(c.addon, u.addon, "addonProfiles.ingressApplicationGateway.enabled")
+	if !u.controller.IsNull() {
+		c.controller = text.If(applies == yes, u.controller, unknown)
+	}
+	if u.addon != no {
+		c.addonBy, c.addonPath, c.gatewayID, c.subnetID, c.subnetCIDR = u.resource, u.addonPath, u.gatewayID, u.subnetID, u.subnetCIDR
+	}
+	if len(u.outbound) > 0 {
+		c.outbound = text.If(applies == yes, u.outbound, []value{unknown})
+	}
 }
 
 // inNodeGroup reports whether an ID lies in the group that AKS makes for the cluster.
 func (c cluster) inNodeGroup(id string) bool {
 	group := arm.ID(id).Group()
-	return group != "" && (group == c.nodeGroup() || strings.EqualFold(group, c.nodeGroupName.text()) ||
+	return group != "" && (group == c.nodeGroup() || sameText(group, strings.ReplaceAll(c.nodeGroupName.text(), "/", "|")) == yes ||
 		strings.HasPrefix(strings.ToLower(group), strings.ToLower("MC_"+arm.ID(c.id()).Group()+"_"+c.named("name")+"_")))
 }
 
-// ofType lists the resources of a type that will exist or are read.
+// ofType lists the resources of some types that will exist or are read.
 func (c *configuration) ofType(kinds ...string) []*resource {
-	var found []*resource
-	for _, r := range c.resources {
-		if !r.deleted && slices.Contains(kinds, r.kind) {
-			found = append(found, r)
+	if c.byType == nil {
+		c.byType = map[string][]*resource{}
+		for _, r := range c.resources {
+			if !r.deleted {
+				c.byType[r.kind] = append(c.byType[r.kind], r)
+			}
 		}
+	}
+	found := slices.Clip(c.byType[kinds[0]])
+	for _, kind := range kinds[1:] {
+		found = append(found, c.byType[kind]...)
 	}
 	return found
 }
@@ -144,22 +182,9 @@ func (c *configuration) ofType(kinds ...string) []*resource {
 func (c *configuration) find(id string, kinds ...string) *resource {
 	var found *resource
 	for _, r := range c.ofType(kinds...) {
-		if same(r.id(), id) == yes && (found == nil || found.data) {
+		if strings.EqualFold(path.Base(r.id()), path.Base(id)) && same(r.id(), id) == yes && (found == nil || found.data) {
 			found = r
 		}
 	}
 	return found
-}
-
-func (c *configuration) helmAGICs() []*resource {
-	return slices.DeleteFunc(c.ofType(helmType), func(r *resource) bool { return !strings.Contains(r.values.get("chart").text(), "ingress-azure") })
-}
-
-// settings is a Helm release's values, however they are given.
-func settings(release *resource) value {
-	var all []cty.Value
-	for _, name := range []string{"values", "set", "set_list", "set_sensitive"} {
-		all = append(all, release.values.get(name).Value)
-	}
-	return value{cty.TupleVal(all)}
 }

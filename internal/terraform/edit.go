@@ -12,9 +12,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
-	"github.com/natefinch/atomic"
 
 	"aksdoctor/checks"
+	"aksdoctor/internal/arm"
 	"aksdoctor/internal/text"
 )
 
@@ -65,10 +65,7 @@ func (r Result) Apply(finding *checks.Finding) error {
 	if now, err := os.ReadFile(path); err != nil || !bytes.Equal(now, e.file.saved) {
 		return fmt.Errorf("%s has changed since it was read; run aksdoctor again", e.file.path)
 	}
-	if err := atomic.WriteFile(path, bytes.NewReader(text.EncodeLike(e.file.saved, e.text))); err != nil {
-		return fmt.Errorf("cannot write %s (%w); check that its folder is writable", e.file.path, err)
-	}
-	return nil
+	return text.ReplaceFile(path, text.EncodeLike(e.file.saved, e.text))
 }
 
 // descend follows a dotted path through a resource's nested blocks as far as it goes, and returns what is left of it.
@@ -191,7 +188,7 @@ func (r *resource) beside(blocks string) edit {
 
 // reference is an expression with which a resource's module can name a value, or "".
 func (r *resource) reference(wanted string) string {
-	if r.declaration == nil {
+	if r.declaration == nil || wanted == "" || strings.Contains(wanted, anyText) {
 		return ""
 	}
 	module := r.clone.instance
@@ -200,7 +197,7 @@ func (r *resource) reference(wanted string) string {
 		if parts[0] == "var" && module.lookUp(parts, nil).text() == wanted {
 			return name
 		}
-		if exported[parts[len(parts)-2]] == nil {
+		if kind := parts[len(parts)-2]; exported[kind] == nil || kind == azapiUpdate {
 			continue
 		}
 		for _, c := range module.expand(name).clones {
@@ -219,7 +216,7 @@ func (r *resource) reference(wanted string) string {
 		}
 	}
 	if module.depth == 0 && !strings.Contains(wanted, symbolMark) {
-		return text.HCL(wanted)
+		return text.HCL(arm.ID(wanted).Canonical())
 	}
 	return ""
 }

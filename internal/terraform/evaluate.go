@@ -3,7 +3,9 @@ package terraform
 import (
 	"cmp"
 	"errors"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +14,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"aksdoctor/internal/text"
 )
 
 // instance is one use of a module. Each name in it is evaluated once, when it is first needed.
@@ -25,7 +29,11 @@ type instance struct {
 	editable bool
 	input    func(name string) (value, bool)
 
-	known    map[string]value
+	// parent is the module that calls this one, and call the name of that block.
+	parent *instance
+	call   string
+
+	known    map[string]result
 	expanded map[string]*expansion
 }
 
@@ -48,22 +56,51 @@ func (s *scope) with(name string, v cty.Value) *scope {
 	return inner
 }
 
+// result is a name's value, with the variables and modules that would settle what is not known of it.
+type result struct {
+	value
+	doubts []string
+}
+
 // once remembers a result. A name that depends on itself is unknown.
 func (i *instance) once(name string, compute func() value) value {
+	l := i.loader
 	if _, started := i.known[name]; !started {
-		i.known[name] = unknown
-		i.loader.nesting++
-		if i.loader.nesting < longestChain {
-			i.known[name] = bounded(compute())
+		i.known[name] = result{value: unknown}
+		l.nesting++
+		if l.nesting < longestChain {
+			i.known[name] = l.watch(func() value { return bounded(compute()) })
 		}
-		i.loader.nesting--
+		l.nesting--
 	}
-	return i.known[name]
+	l.doubt(i.known[name].doubts...)
+	return i.known[name].value
+}
+
+// watch computes a value, and notes what it is in doubt about.
+func (l *loader) watch(compute func() value) result {
+	outer := l.doubts
+	l.doubts = nil
+	r := result{value: compute()}
+	if len(l.doubts) > 0 && !r.isSettled() {
+		r.doubts = l.doubts
+	}
+	l.doubts = outer
+	return r
+}
+
+func (l *loader) doubt(names ...string) {
+	const most = 8
+	for _, name := range names {
+		if len(l.doubts) < most && !slices.Contains(l.doubts, name) {
+			l.doubts = append(l.doubts, name)
+		}
+	}
 }
 
 // bounded gives up on a value that doubles at each step.
 func bounded(v value) value {
-	const mostBytes, perNode = 8 << 20, 32
+	const mostBytes, perNode = 64 << 20, 32
 	size := 0
 	if cty.Walk(v.Value, func(_ cty.Path, inner cty.Value) (bool, error) {
 		size += perNode + len(value{inner}.text())
@@ -93,26 +130,36 @@ func (t *tree) put(path []string, v value) {
 	t.leaf = v.Value
 }
 
+// values prefers a whole value to its parts.
 func (t *tree) values() map[string]cty.Value {
 	values := map[string]cty.Value{}
 	for name, branch := range t.branches {
-		values[name] = branch.leaf
-		if len(branch.branches) > 0 {
+		if values[name] = branch.leaf; branch.leaf.Type() == cty.NilType {
 			values[name] = cty.ObjectVal(branch.values())
 		}
 	}
 	return values
 }
 
-func namesIn(traversal hcl.Traversal) []string {
+// stepsIn lists the steps of a traversal as names, with its indexes if those are wanted.
+func stepsIn(traversal hcl.Traversal, withIndexes bool) []string {
 	names := []string{traversal.RootName()}
 	for _, step := range traversal[1:] {
-		if attribute, ok := step.(hcl.TraverseAttr); ok {
-			names = append(names, attribute.Name)
+		switch step := step.(type) {
+		case hcl.TraverseAttr:
+			names = append(names, step.Name)
+		case attributeStep:
+			names = append(names, step.Name)
+		case indexStep:
+			if key, err := convert.Convert(step.Key, cty.String); withIndexes && err == nil {
+				names = append(names, value{key}.text())
+			}
 		}
 	}
 	return names
 }
+
+func namesIn(traversal hcl.Traversal) []string { return stepsIn(traversal, false) }
 
 // eval evaluates an expression. Whatever fails is unknown.
 func (s *scope) eval(expression hcl.Expression) (result value) {
@@ -121,6 +168,21 @@ func (s *scope) eval(expression hcl.Expression) (result value) {
 			result = unknown
 		}
 	}()
+	context := &hcl.EvalContext{Functions: functions, Variables: s.referredBy(expression).values()}
+	if s.loader != nil {
+		context.Functions = s.loader.functions
+	}
+	v, problems := expression.Value(context)
+	if v.Type() == cty.NilType || problems.HasErrors() && v.IsWhollyKnown() {
+		return unknown
+	}
+	return value{v}
+}
+
+// namesText matches a reference that by its name is to one string, such as an ID.
+var namesText = regexp.MustCompile(`[._](id|name|result|hex)$|[._](ids|subnets|subnets_name_id)\.[^.]+$`)
+
+func (s *scope) referredBy(expression hcl.Expression) *tree {
 	referred, outputs := &tree{branches: map[string]*tree{}}, map[string][]string{}
 	traversals := expression.Variables()
 	for _, traversal := range traversals {
@@ -129,27 +191,51 @@ func (s *scope) eval(expression hcl.Expression) (result value) {
 		}
 	}
 	for _, traversal := range traversals {
-		names := namesIn(traversal)
-		length := 2
-		if names[0] == "data" {
-			length = 3
-		}
+		names, steps := namesIn(traversal), stepsIn(traversal, true)
+		length := text.If(names[0] == "data", 3, 2)
 		if iterator, ok := s.iterators[names[0]]; ok {
 			referred.put(names[:1], value{iterator})
-		} else if len(names) >= length && s.folder != nil {
-			referred.put(names[:length], s.lookUp(names[:length], outputs[names[1]]))
+			continue
+		} else if len(names) < length || s.folder == nil {
+			continue
+		}
+		name, wanted := strings.Join(names[:length], "."), outputs[names[1]]
+		v, isBlock := s.lookUp(names[:length], wanted), s.declared[name] != nil && names[0] != "var"
+		if standIn := s.standIn(name, wanted); standIn.IsKnown() {
+			referred.put([]string{anyInstance, name}, standIn)
+			if len(steps) > len(names) {
+				referred.put(steps[:length+1], standIn)
+				continue
+			}
+		}
+		if whole := strings.Join(steps, "."); isBlock && !v.IsKnown() && len(steps) > length && namesText.MatchString(whole) {
+			referred.put(steps, value{cty.StringVal(symbol(s.address + whole))})
+		} else {
+			referred.put(names[:length], v)
 		}
 	}
-	context := (&hcl.EvalContext{Functions: functions}).NewChild()
-	context.Variables = referred.values()
-	if s.loader != nil {
-		context.Functions = s.loader.readers
+	return referred
+}
+
+// standIn is the one instance that stands for all of a block whose count or for_each is unknown.
+func (i *instance) standIn(name string, outputs []string) value {
+	if e := i.expanded[name]; e != nil && e.open && len(e.clones) == 1 {
+		return i.seen(name, e.clones[0], outputs)
 	}
-	v, problems := expression.Value(context)
-	if v == cty.NilVal || problems.HasErrors() && v.IsWhollyKnown() {
+	return unknown
+}
+
+// seen is what an expression sees of one instance of a module or a resource.
+func (i *instance) seen(name string, c clone, outputs []string) value {
+	if !strings.HasPrefix(name, "module.") {
+		return i.resource(name, c).exports()
+	}
+	child := i.child(name, c)
+	if child == nil {
+		i.loader.doubt(i.address + name)
 		return unknown
 	}
-	return value{v}
+	return child.outputs(outputs)
 }
 
 func (i *instance) lookUp(names, outputs []string) value {
@@ -166,36 +252,55 @@ func (i *instance) lookUp(names, outputs []string) value {
 		return unknown
 	case names[0] == "var":
 		return i.once(name, func() value { return i.variable(names[1], d) })
-	case names[0] == "module":
-		return i.expand(name).shape(func(c clone) value { return i.child(name, c).outputs(outputs) })
-	case exported[names[len(names)-2]] == nil:
+	case names[0] != "module" && exported[names[len(names)-2]] == nil:
+		i.loader.doubt(i.address + name)
 		return unknown
 	}
-	return i.once(name, func() value {
-		return i.expand(name).shape(func(c clone) value { return i.resource(name, c).exports() })
+	return i.once(name+" "+strings.Join(outputs, " "), func() value {
+		return i.expand(name).shape(i.loader, func(c clone) value { return i.seen(name, c, outputs) })
 	})
 }
 
 func (i *instance) variable(name string, d *declaration) value {
-	constant := noModule()
+	constant, wanted := noModule(), cty.DynamicPseudoType
+	var defaults *typeexpr.Defaults
+	if kind := d.attributes["type"]; kind != nil {
+		wanted, defaults, _ = typeexpr.TypeConstraintWithDefaults(kind.Expr) // a bad type is any type
+	}
 	v, given := i.input(name)
+	if raw, isSet := os.LookupEnv("TF_VAR_" + name); isSet && !given && i.depth == 0 {
+		v, given = fromEnvironment(raw, d.attributes["type"] == nil || wanted.IsPrimitiveType()), true
+	}
 	if fallback := d.attributes["default"]; fallback != nil && (!given || v.IsNull() && constant.attribute(d, "nullable").RawEquals(cty.False)) {
 		v, given = constant.eval(fallback.Expr), true
 	}
 	// A sensitive value is never printed, because it is never known.
-	if !given || constant.attribute(d, "sensitive").on() == yes {
+	if !given || !v.IsNull() && constant.attribute(d, "sensitive").on() == yes {
+		i.loader.doubt(i.address + "var." + name)
+		return value{symbolsFor(i.address+"var."+name, text.If(d.attributes["type"] == nil && !given, cty.String, wanted))}
+	}
+	if v.isBareSymbol() && wanted != cty.String && wanted != cty.DynamicPseudoType {
 		return unknown
 	}
-	if kind := d.attributes["type"]; kind != nil {
-		wanted, defaults, problems := typeexpr.TypeConstraintWithDefaults(kind.Expr)
-		if defaults != nil {
-			v.Value = defaults.Apply(v.Value)
-		}
-		if converted, err := convert.Convert(v.Value, wanted); err == nil && !problems.HasErrors() {
-			v.Value = converted
-		}
+	if defaults != nil {
+		v.Value = defaults.Apply(v.Value)
+	}
+	if converted, err := convert.Convert(v.Value, wanted); err == nil {
+		v.Value = converted
 	}
 	return v
+}
+
+// fromEnvironment reads a TF_VAR_ as Terraform does: as it is for a plain type, and as HCL for any other.
+func fromEnvironment(raw string, isPlain bool) value {
+	if isPlain {
+		return value{cty.StringVal(raw)}
+	}
+	expression, problems := hclsyntax.ParseExpression([]byte(raw), "", hcl.InitialPos)
+	if problems.HasErrors() {
+		return unknown
+	}
+	return noModule().eval(expression)
 }
 
 func (s *scope) attribute(d *declaration, name string) value {
@@ -207,9 +312,6 @@ func (s *scope) attribute(d *declaration, name string) value {
 
 // outputs evaluates only the named outputs, so that two modules may feed each other.
 func (i *instance) outputs(wanted []string) value {
-	if i == nil {
-		return unknown
-	}
 	outputs := map[string]cty.Value{}
 	for _, declared := range i.order {
 		if name, ok := strings.CutPrefix(declared, "output."); ok && (slices.Contains(wanted, name) || slices.Contains(wanted, "")) {
@@ -260,7 +362,7 @@ func (s *scope) dynamic(iterator string, block *hclsyntax.Block) (generated []ct
 		iterator = hcl.ExprAsKeyword(named.Expr)
 	}
 	for key, element := range over.Elements() {
-		if !s.loader.spend() {
+		if !s.loader.spend() || (value{element}).mayBeAbsent() && !over.sequence() {
 			return nil, false
 		}
 		generated = append(generated, s.with(iterator, pair(key, element)).body(attributesOf(content), content.Blocks).Value)

@@ -12,10 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zclconf/go-cty/cty/function"
-
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/gocty"
 
 	"aksdoctor/internal/text"
@@ -33,6 +32,7 @@ type expansion struct {
 	clones []clone
 	by     string // "count", "for_each" or ""
 	open   bool   // how many there are is unknown, and one clone stands for them all
+	doubts []string
 }
 
 type clone struct {
@@ -48,15 +48,19 @@ func (i *instance) expand(name string) *expansion {
 	d, outer := i.declared[name], &scope{instance: i}
 	e := &expansion{open: true}
 	i.expanded[name] = e // for whatever refers back to it meanwhile
+	exists := i.exists
 	add := func(s *scope, key, suffix string) bool {
-		e.clones = append(e.clones, clone{s, key, suffix, i.exists})
+		e.clones = append(e.clones, clone{s, key, suffix, exists})
 		return i.loader.spend()
 	}
 	var count int
-	switch counted, each := outer.attribute(d, "count"), outer.attribute(d, "for_each"); {
+	counted := i.loader.watch(func() value { return outer.attribute(d, "count") })
+	each := i.loader.watch(func() value { return outer.attribute(d, "for_each") })
+	e.doubts = slices.Concat(counted.doubts, each.doubts)
+	switch {
 	case d.attributes["count"] == nil && d.attributes["for_each"] == nil:
 		add(outer, "", "")
-	case counted.IsKnown() && gocty.FromCtyValue(counted.Value, &count) == nil:
+	case counted.IsKnown() && gocty.FromCtyValue(to(cty.Number)([]value{counted.value}).orUnknown().Value, &count) == nil:
 		e.by = "count"
 		for n := range count {
 			if !add(outer.with("count", cty.ObjectVal(attributes{"index": cty.NumberIntVal(int64(n))})), "", fmt.Sprintf("[%d]", n)) {
@@ -69,6 +73,7 @@ func (i *instance) expand(name string) *expansion {
 			if each.sequence() {
 				key = element
 			}
+			exists = min(i.exists, max(maybe, certain(!(value{element}).mayBeAbsent())))
 			add(outer.with("each", pair(key, element)), value{key}.text(), "["+text.HCL(value{key}.text())+"]")
 		}
 	default:
@@ -80,8 +85,9 @@ func (i *instance) expand(name string) *expansion {
 }
 
 // shape gives the clones' values the form in which expressions see them.
-func (e *expansion) shape(of func(clone) value) value {
+func (e *expansion) shape(l *loader, of func(clone) value) value {
 	if e.open {
+		l.doubt(e.doubts...)
 		return unknown
 	}
 	list, byKey := []cty.Value{}, map[string]cty.Value{}
@@ -101,12 +107,14 @@ func (e *expansion) shape(of func(clone) value) value {
 // loader reads a root module and the modules that it calls.
 type loader struct {
 	root       string
-	readers    map[string]function.Function
+	functions  map[string]function.Function
+	files      map[string]value
 	folders    map[string]*folder
 	children   map[string]*instance
 	downloaded map[string]string // folders by module key, from terraform init
 	instances  int
 	nesting    int
+	doubts     []string // of the value that is being computed
 	err        error
 	config     configuration
 }
@@ -132,8 +140,13 @@ func (l *loader) instantiate(dir string, i *instance) *instance {
 			return nil
 		}
 		l.folders[dir] = read
+		for _, name := range read.called {
+			if _, isModelled := l.functions[name]; !isModelled {
+				l.functions[name] = unmodelled
+			}
+		}
 	}
-	i.folder, i.loader, i.known, i.expanded = l.folders[dir], l, map[string]value{}, map[string]*expansion{}
+	i.folder, i.loader, i.known, i.expanded = l.folders[dir], l, map[string]result{}, map[string]*expansion{}
 	return i
 }
 
@@ -156,6 +169,7 @@ func (i *instance) child(name string, c clone) *instance {
 	}
 	if dir != "" && l.err == nil {
 		l.children[address] = l.instantiate(dir, &instance{address: address + ".", depth: i.depth + 1, exists: c.exists, editable: local && i.editable,
+			parent: i, call: name,
 			input: func(name string) (value, bool) { return c.attribute(d, name), d.attributes[name] != nil }})
 	}
 	return l.children[address]
@@ -178,6 +192,11 @@ func (i *instance) gather() {
 				}
 				config.handedOn = append(config.handedOn, c.body(d.attributes, nil).flat())
 				if text.ContainsAny(c.attribute(d, "source").text(), "aks", "kubernetes", "managedcluster", "application-gateway", "applicationgateway", "appgw") {
+					for argument, given := range c.body(d.attributes, nil).members() {
+						if strings.Contains(argument, "ingress") {
+							config.forIngress = append(config.forIngress, given.flat())
+						}
+					}
 					config.unread = append(config.unread, "the source of "+i.address+name+" is not here; run: terraform init")
 				}
 			}
@@ -185,6 +204,7 @@ func (i *instance) gather() {
 			for _, c := range i.expand(name).clones {
 				r := i.resource(name, c)
 				r.values = c.body(d.attributes, d.blocks)
+				config.scripts = append(config.scripts, r.scripts()...)
 				if slices.Contains(opaque, kind) {
 					config.handedOn = append(config.handedOn, r.values.flat())
 				} else {
@@ -196,7 +216,9 @@ func (i *instance) gather() {
 }
 
 func readSource(dir string, varFiles []string) (configuration, error) {
-	l := &loader{root: dir, readers: readers(dir), folders: map[string]*folder{}, children: map[string]*instance{}, downloaded: downloadedModules(dir)}
+	l := &loader{root: dir, files: map[string]value{}, folders: map[string]*folder{}, children: map[string]*instance{}, downloaded: downloadedModules(dir)}
+	l.functions = l.readers()
+	maps.Copy(l.functions, functions)
 	found, err := filesIn(dir, "terraform.tfvars", "terraform.tfvars.json")
 	automatic, _ := filesIn(dir, ".auto.tfvars", ".auto.tfvars.json") // the same folder has just been listed
 	if err != nil {

@@ -20,7 +20,7 @@ import (
 
 // The limits on source. Each is far above what people write.
 const (
-	sourceLimitMiB = 16
+	sourceLimitMiB = 4
 	deepestNesting = 500
 	mostOperators  = 10_000 // in one line, since each takes a level of the stack too
 )
@@ -31,6 +31,7 @@ type file struct {
 	saved, text []byte
 	body        hcl.Body
 	native      bool
+	called      []string // functions
 }
 
 func readFile(path string) (*file, error) {
@@ -39,7 +40,7 @@ func readFile(path string) (*file, error) {
 		return nil, err
 	}
 	f := &file{path: path, saved: saved, text: bytes.ReplaceAll(decoded, []byte("\r\n"), []byte("\n")), native: !strings.EqualFold(filepath.Ext(path), ".json")}
-	if f.tooDeep() {
+	if tokens, _ := hclsyntax.LexConfig(f.text, path, hcl.InitialPos); tooDeep(tokens) { // the parser reports what else is wrong
 		return nil, fmt.Errorf("%s is nested more deeply than the limit of %d levels; check that it is Terraform", path, deepestNesting)
 	}
 	var parsed *hcl.File
@@ -53,12 +54,14 @@ func readFile(path string) (*file, error) {
 		return nil, fmt.Errorf("%s:%d is not valid HCL (%s); to see more, run: terraform validate", path, ptr.Deref(problems[0].Subject, hcl.Range{}).Start.Line, problems[0].Summary)
 	}
 	f.body = parsed.Body
+	if native, ok := f.body.(*hclsyntax.Body); ok {
+		f.called = makeLenient(native)
+	}
 	return f, nil
 }
 
 // tooDeep spares the parser, whose recursion has no limit of its own.
-func (f *file) tooDeep() bool {
-	tokens, _ := hclsyntax.LexConfig(f.text, f.path, hcl.InitialPos) // the parser reports what is wrong
+func tooDeep(tokens hclsyntax.Tokens) bool {
 	depth, operators := 0, 0
 	for _, token := range tokens {
 		switch token.Type {
@@ -127,6 +130,7 @@ type folder struct {
 	declared map[string]*declaration
 	order    []string
 	locals   hcl.Attributes
+	called   []string // functions
 	// azurerm is the provider's version constraint.
 	azurerm string
 }
@@ -167,6 +171,7 @@ func readFolder(dir string) (*folder, error) {
 		if err != nil {
 			return nil, err
 		}
+		m.called = append(m.called, f.called...)
 		content, _, _ := f.body.PartialContent(topLevel) // a malformed block is left out, and what refers to it is unknown
 		for _, block := range content.Blocks {
 			m.add(block, declare(f, block), overrides(path) == yes)

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+	"strings"
 
 	tfjson "github.com/hashicorp/terraform-json"
 	"github.com/tidwall/gjson"
@@ -33,6 +35,9 @@ func readPlan(name string, r io.Reader) (configuration, error) {
 		Values        *struct{}         `json:"values"`
 		Lineage       string            `json:"lineage"`
 		Errored       bool              `json:"errored"`
+		Configuration struct {
+			Root json.RawMessage `json:"root_module"`
+		} `json:"configuration"`
 	}
 	switch {
 	case len(data) > planLimitMiB<<20:
@@ -61,7 +66,7 @@ func readPlan(name string, r io.Reader) (configuration, error) {
 		if kind := gjson.GetBytes(raw, "type").String(); slices.Contains(opaque, kind) {
 			config.handedOn = append(config.handedOn, string(raw))
 			continue
-		} else if !slices.Contains(judged, kind) {
+		} else if !slices.Contains(judged, kind) && exported[kind] == nil {
 			continue
 		}
 		var change tfjson.ResourceChange
@@ -74,6 +79,7 @@ func readPlan(name string, r io.Reader) (configuration, error) {
 			config.resources = append(config.resources, planned(change, checks.Source{File: name, Line: line}))
 		}
 	}
+	resolveReferences(config.resources, gjson.ParseBytes(plan.Configuration.Root))
 	return config, err
 }
 
@@ -84,9 +90,35 @@ func errTooLarge(name string) error {
 func planned(change tfjson.ResourceChange, place checks.Source) *resource {
 	c := change.Change
 	place.Excerpt = fmt.Sprintf("# %s %v", change.Address, c.Actions)
-	return &resource{kind: change.Type, address: change.Address, data: change.Mode == tfjson.DataResourceMode, exists: yes, place: place,
+	revealCertificateNames(c.Before, c.BeforeSensitive)
+	revealCertificateNames(c.After, c.AfterSensitive)
+	// Azure computes a profile that is left out, and then makes an address of its own.
+	if masks, ok := c.AfterUnknown.(map[string]any); ok {
+		profiles, _ := masks["network_profile"].([]any)
+		for _, profile := range profiles {
+			if profile, ok := profile.(map[string]any); ok && profile["load_balancer_profile"] == true {
+				delete(profile, "load_balancer_profile")
+			}
+		}
+		if masks["network_profile"] == true {
+			delete(masks, "network_profile")
+		}
+	}
+	return &resource{local: strings.TrimPrefix(change.Address, change.ModuleAddress+"."), kind: change.Type, address: change.Address, data: change.Mode == tfjson.DataResourceMode, exists: yes, place: place,
 		before: value{fromJSON(c.Before, c.BeforeSensitive)}, values: value{fromJSON(c.After, c.AfterUnknown, c.AfterSensitive)},
 		deleted: c.Actions.Delete() || c.Actions.Forget(), replaced: c.Actions.Replace(), forgotten: c.Actions.Forget()}
+}
+
+// revealCertificateNames keeps the names of a gateway's certificates, and nothing else of that sensitive set.
+func revealCertificateNames(values, sensitive any) {
+	gateway, _ := values.(map[string]any)
+	masks, _ := sensitive.(map[string]any)
+	list, _ := gateway[certificates].([]any)
+	for _, item := range list {
+		certificate, _ := item.(map[string]any)
+		maps.DeleteFunc(certificate, func(key string, _ any) bool { return key != "name" })
+	}
+	delete(masks, certificates)
 }
 
 // fromJSON converts a plan's value. What a mask marks as unknown or sensitive becomes unknown, and so is never printed.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -39,7 +40,7 @@ type check struct {
 	run func(*pass)
 }
 
-var all = []check{addonArguments, agicRoleMissing, agicUnschedulable, appRoutingPublic, clusterRoleMissing,
+var all = []check{addonArguments, agicRoleMissing, agicUnschedulable, appRoutingPublic, clusterRoleMissing, containersRoleMissing, containersSubnet,
 	gatewayDeleted, gatewayOverwritesAGIC, outboundIPCycle, revertsFix}
 
 // Docs lists the checks' manual pages.
@@ -96,12 +97,22 @@ func read(o Options) (configuration, error) {
 }
 
 func noSource(dir string) error {
+	for _, pattern := range []string{"terragrunt.hcl", "*/terragrunt.hcl", "*/*/terragrunt.hcl"} {
+		if found, _ := filepath.Glob(filepath.Join(dir, pattern)); len(found) > 0 { // an odd name only loses the hint
+			return errTerragrunt(filepath.Dir(found[0]))
+		}
+	}
 	for _, below := range []string{"*", "*/*"} {
 		if found, _ := filepath.Glob(filepath.Join(dir, below, "*.tf")); len(found) > 0 { // an odd name only loses the hint
 			return fmt.Errorf("%s has no .tf file of its own; name a root module, as in: %s", dir, text.Command("aksdoctor", "terraform", filepath.Dir(found[0])))
 		}
 	}
 	return fmt.Errorf("%s has no .tf or .tf.json file; pass the folder in which you run terraform plan", dir)
+}
+
+func errTerragrunt(dir string) error {
+	return fmt.Errorf("%s is a Terragrunt folder, whose inputs only Terragrunt knows; there, run: %s", dir,
+		"terragrunt plan -out plan.out && terragrunt show -json plan.out | aksdoctor terraform -")
 }
 
 // pass is one check at work.
@@ -117,15 +128,30 @@ type pass struct {
 }
 
 // holds reports whether a fault is certain. One that may be there is recorded as unknown, never as a finding.
-func (p *pass) holds(fault truth, r *resource, what string) bool {
+// doubts names what would settle it.
+func (p *pass) holds(fault truth, r *resource, what string, doubts ...string) bool {
 	p.applies = true
 	if min(fault, r.exists) == maybe {
 		if fault == yes {
-			what = "whether it is created"
+			what, doubts = "whether it is created", r.existenceDoubts()
 		}
-		p.reasons = append(p.reasons, r.address+": cannot resolve "+what)
+		p.reasons = append(p.reasons, r.address+": cannot resolve "+what+settling(doubts))
 	}
 	return min(fault, r.exists) == yes
+}
+
+// settling says what would settle some doubts.
+func settling(doubts []string) string {
+	if doubts = text.Set(doubts); len(doubts) == 0 {
+		return ""
+	}
+	next := "pass a plan"
+	if slices.ContainsFunc(doubts, func(name string) bool { return strings.HasPrefix(name, "var.") }) {
+		next = "pass --var-file, or a plan"
+	} else if slices.ContainsFunc(doubts, regexp.MustCompile(`module\.[\w-]+$`).MatchString) {
+		next = "run terraform init, or pass a plan"
+	}
+	return "; it depends on " + text.List(doubts, 4) + ", so " + next
 }
 
 // report adds a finding at a path inside a resource, with the edit that mends it, if there is one.

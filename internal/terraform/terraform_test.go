@@ -145,6 +145,8 @@ func TestPlans(t *testing.T) {
 	for _, c := range []struct{ plan, want, says string }{
 		{plan(change(gateway, update, written, placeholder, "")), "tf-gateway-overwrites-agic", "removes 1 pool and 1 listener that AGIC wrote, and takes down shop.example.com"},
 		{plan(change(gateway, update, written, written, "")), "healthy", ""},
+		{plan(change(gateway, update, `{"ssl_certificate":[{"name":"cert-a-b","password":"shop.example.com"}],`+written[1:], written, `,"before_sensitive":{"ssl_certificate":true}`)),
+			"tf-gateway-overwrites-agic", "ssl_certificate: 1 certificate"},
 		{plan(change(gateway, update, placeholder, `{}`, "")), "healthy", ""},
 		{plan(change(gateway, update, written, `{}`, `,"after_unknown":{"backend_address_pool":true,"http_listener":true}`)), "tf-gateway-overwrites-agic?", ""},
 		{plan(change(gateway, update, written, placeholder, `,"before_sensitive":{"http_listener":[{"host_names":true}]}`)), "tf-gateway-overwrites-agic", ""},
@@ -190,6 +192,8 @@ func TestBadInputNamesTheNextStep(t *testing.T) {
 		{"main.tf", `module "again" { source = "./" }`, "none calls itself"},
 		{"main.tf", `resource "helm_release" "many" { count = 9999999999 }`, "expands to more than"},
 		{"below/main.tf", "", "aksdoctor terraform "},
+		{"prod/terragrunt.hcl", "", "terragrunt show -json plan.out | aksdoctor terraform -"},
+		{"main.tf", strings.Repeat("#", 5<<20), "larger than the limit of 4 MiB"},
 		{"notes.txt", "", "no .tf or .tf.json file"},
 	} {
 		path := unpack(t, []txtar.File{{Name: c.file, Data: []byte(c.content)}}, savings["clean"])
@@ -210,6 +214,130 @@ func TestAFileThatHasChangedIsNotOverwritten(t *testing.T) {
 	}
 	if err := result.Apply(result.Findings[0]); err == nil {
 		t.Error("it was overwritten")
+	}
+}
+
+func TestAReadOnlyFileIsRefusedAndAnotherKeepsItsMode(t *testing.T) {
+	source := []txtar.File{{Name: "main.tf", Data: []byte("resource \"azurerm_kubernetes_cluster\" \"a\" {\nweb_app_routing {}\n}\n")}}
+	for mode, isWritten := range map[os.FileMode]bool{0o444: false, 0o664: true} {
+		result := analyze(t, terraform.Options{Path: unpack(t, source, savings["clean"]), Private: true})
+		path := result.Findings[0].Source.File
+		if err := os.Chmod(path, mode); err != nil {
+			t.Fatal(err)
+		}
+		err := result.Apply(result.Findings[0])
+		if info, _ := os.Stat(path); (err == nil) != isWritten || info.Mode() != mode || (info.Size() > int64(len(source[0].Data))) != isWritten {
+			t.Errorf("with mode %v: %v, and now %v", mode, err, info.Mode())
+		}
+	}
+}
+
+// privateIf judges a cluster that is private, and so at fault, only if an expression is true.
+func privateIf(t *testing.T, expression string) terraform.Result {
+	t.Helper()
+	source := fmt.Sprintf(`variable "unset" { type = string }
+variable "other" { type = string }
+variable "on" { type = bool }
+variable "ports" { type = list(number) }
+resource "random_id" "r" {}
+resource "azurerm_subnet" "s" { name = "s" }
+resource "azurerm_kubernetes_cluster" "a" {
+  web_app_routing {}
+  private_cluster_enabled = %s
+}`, expression)
+	files := []txtar.File{{Name: "main.tf", Data: []byte(source)}, {Name: "a.yaml.tftpl", Data: []byte("a: ${a}\nb: ${b}")}}
+	return analyze(t, terraform.Options{Path: unpack(t, files, savings["clean"])})
+}
+
+func TestUnknownStaysUnknownAndHidesNothingElse(t *testing.T) {
+	const isTrue, isFalse, isUnknown = "tf-approuting-public!", "healthy", "tf-approuting-public?"
+	t.Setenv("TF_VAR_ports", "[80, 443]")
+	for expression, want := range map[string]string{
+		`can(tonumber("abc"))`:                                         isFalse,
+		`can(tonumber(var.unset))`:                                     isUnknown,
+		`can(regex("^a", "abc"))`:                                      isTrue,
+		`can(regex("^a", var.unset))`:                                  isUnknown,
+		`try(bcrypt("a") == "", true)`:                                 isUnknown,
+		`try({}.missing, true)`:                                        isTrue,
+		`try(azurerm_subnet.s.default_outbound_access_enabled, false)`: isUnknown,
+		`try({ a = true }[var.unset], false)`:                          isUnknown,
+		`lookup({ a = true }, var.unset, false)`:                       isUnknown,
+		`try(file("missing.yaml"), "") == ""`:                          isTrue,
+		`try(file("../outside.yaml"), "") == ""`:                       isUnknown,
+		`var.unset == "prod"`:                                          isUnknown,
+		`var.unset == ""`:                                              isUnknown,
+		`var.unset == var.other`:                                       isUnknown,
+		`"rg-${var.unset}" == "rg-${var.unset}"`:                       isTrue,
+		`"${var.on}-" == "${!var.on}-"`:                                isUnknown,
+		`length(var.unset) > 3`:                                        isUnknown,
+		`substr(var.unset, 2, 2) == "ar"`:                              isUnknown,
+		`contains(["a"], var.unset)`:                                   isUnknown,
+		`contains(var.ports, 443)`:                                     isTrue,
+		`merge({ a = uuid() }, { b = true }).b`:                        isTrue,
+		`{ for k, v in { a = random_id.r.dec, b = true } : k => v if v != null }.b`:      isTrue,
+		`length({ for k, v in { a = random_id.r.dec } : k => v if v != null }) > 0`:      isUnknown,
+		`yamldecode(templatefile("a.yaml.tftpl", { a = random_id.r.dec, b = true })).b`:  isTrue,
+		`cidrsubnet("10.0.0.0/16", 8, 2) == "10.0.2.0/24"`:                               isTrue,
+		`length(setsubtract(["a", "b"], ["a"])) == 1 && replace("ab", "/a./", "") == ""`: isTrue,
+	} {
+		if got := verdict(privateIf(t, expression)); got != want {
+			t.Errorf("%s gives %s, want %s", expression, got, want)
+		}
+	}
+}
+
+func TestAnUnknownNamesWhatWouldSettleIt(t *testing.T) {
+	if said := fmt.Sprint(privateIf(t, `var.on && true`).Outcomes); !strings.Contains(said, "it depends on var.on, so pass --var-file") {
+		t.Error(said)
+	}
+}
+
+func TestAFirstPlanIsJudgedByItsReferences(t *testing.T) {
+	refer := func(to string) string { return fmt.Sprintf(`{"references":[%q]}`, to) }
+	const addon = "azurerm_kubernetes_cluster.main.ingress_application_gateway[0].ingress_application_gateway_identity[0].object_id"
+	assignment := change("azurerm_role_assignment", `"create"`, "null", `{"role_definition_name":"Network Contributor"}`, `,"after_unknown":{"scope":true,"principal_id":true}`)
+	changes := plan(change("azurerm_subnet", `"create"`, "null", `{"name":"edge"}`, `,"after_unknown":{"id":true}`),
+		change("azurerm_kubernetes_cluster", `"create"`, "null", `{"ingress_application_gateway":[{}],"network_profile":[{}]}`,
+			`,"after_unknown":{"ingress_application_gateway":[{"subnet_id":true}],"network_profile":[{"load_balancer_profile":true}]}`),
+		strings.Replace(assignment, `"address":"`, `"module_address":"module.roles","address":"module.roles.`, 1))
+	for principal, want := range map[string]string{
+		addon: "healthy", "azurerm_kubernetes_cluster.main.kubelet_identity[0].object_id": "tf-agic-role-missing", "local.who": "tf-agic-role-missing?",
+	} {
+		configured := strings.TrimSuffix(changes, "}") + fmt.Sprintf(`,"configuration":{"root_module":{
+			"resources":[{"address":"azurerm_kubernetes_cluster.main","expressions":{"ingress_application_gateway":[{"subnet_id":%[1]s}]}}],
+			"module_calls":{"roles":{"expressions":{"where":%[1]s,"who":%[2]s},"module":{
+				"resources":[{"address":"azurerm_role_assignment.main","expressions":{"scope":%[3]s,"principal_id":%[4]s}}]}}}}}}`,
+			refer("azurerm_subnet.main.id"), refer(principal), refer("var.where"), refer("var.who"))
+		if got := verdict(analyze(t, terraform.Options{Path: "-", Stdin: strings.NewReader(configured)})); got != want {
+			t.Errorf("%s gives %s, want %s", principal, got, want)
+		}
+	}
+}
+
+// BenchmarkForEach reads a root with a subnet and a role assignment for each entry of a map.
+func BenchmarkForEach(b *testing.B) {
+	for _, n := range []int{200, 1000} {
+		source := fmt.Sprintf(`locals { all = { for pair in setproduct(range(%d), range(4)) : join("-", pair) => "10.0.0.0/24" } }
+			resource "azurerm_subnet" "all" {
+				for_each = local.all
+				name = each.key
+				address_prefixes = [lookup(local.all, each.key)]
+			}
+			resource "azurerm_role_assignment" "all" {
+				for_each = local.all
+				scope = azurerm_subnet.all[each.key].id
+			}`, n)
+		dir := b.TempDir()
+		if err := os.WriteFile(filepath.Join(dir, "main.tf"), []byte(source), 0o600); err != nil {
+			b.Fatal(err)
+		}
+		b.Run(fmt.Sprint(4*n, "subnets"), func(b *testing.B) {
+			for b.Loop() {
+				if _, err := terraform.Analyze(terraform.Options{Path: dir}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
 

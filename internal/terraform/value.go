@@ -2,11 +2,13 @@ package terraform
 
 import (
 	"iter"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
-	"aksdoctor/internal/arm"
+	"aksdoctor/internal/text"
 )
 
 // value is a Terraform value that may be unknown or absent at any depth.
@@ -46,7 +48,7 @@ func (v value) get(path string) value {
 		if v.sequence() && v.IsKnown() {
 			v = v.first()
 		}
-		if !v.IsKnown() {
+		if !v.literal().IsKnown() {
 			return unknown
 		}
 		found := absent
@@ -117,9 +119,17 @@ func (v value) set() truth {
 	return certain(len(v.items()) > 0)
 }
 
+// given is an argument that is known to be there, even if its value is not.
+func (v value) given() value {
+	if !v.IsKnown() {
+		return value{cty.StringVal(anyText)}
+	}
+	return v
+}
+
 // on says whether a switch is true.
 func (v value) on() truth {
-	if !v.IsKnown() {
+	if !v.literal().IsKnown() {
 		return maybe
 	}
 	return certain(v.RawEquals(cty.True) || v.text() == "true")
@@ -138,29 +148,29 @@ func (v value) flat() string {
 	return b.String()
 }
 
-// A name that cannot be resolved is replaced by a symbol, so that references to one resource still compare equal.
-const symbolMark = "«"
-
-func symbol(about string) string {
-	return symbolMark + strings.ReplaceAll(about, "/", "|") + "»"
-}
-
-// within says whether one resource ID is another or lies inside it. Subscriptions are not told apart.
-func within(inner, outer string) truth {
-	if strings.Contains(strings.ToLower(outer), "/managementgroups/") {
-		return yes
+// hasSymbolicKey is asked after each look-up that misses, so it does not walk a map that is too long to be written by hand.
+func (v value) hasSymbolicKey() bool {
+	if v.IsKnown() && !v.IsNull() && v.CanIterateElements() && v.LengthInt() > 200 {
+		return false
 	}
-	if !strings.HasPrefix(inner, "/") || !strings.HasPrefix(outer, "/") {
-		return max(maybe, certain(inner != "" && inner == outer))
-	}
-	in, out := strings.Split(arm.ID(inner).Key(), "/"), strings.Split(arm.ID(outer).Key(), "/")
-	answer := certain(len(out) <= len(in))
-	for i := 3; i < min(len(in), len(out)); i++ {
-		if in[i] != out[i] {
-			answer = min(answer, maybe, certain(strings.Contains(in[i]+out[i], symbolMark)))
+	for key := range v.members() {
+		if key != hasMore && strings.Contains(key, symbolMark) {
+			return true
 		}
 	}
-	return answer
+	return false
 }
 
-func same(a, b string) truth { return min(within(a, b), within(b, a)) }
+func (v value) hasDoubtfulMember() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(maps.Collect(v.members()))), value.mayBeAbsent)
+}
+
+// mayBeAbsent reports whether nothing is known of a member, as when its filter in a for expression was unknown.
+func (v value) mayBeAbsent() bool { return !v.IsKnown() && v.Type() == cty.DynamicPseudoType }
+
+func (t truth) value() value {
+	return value{map[truth]cty.Value{no: cty.False, maybe: cty.UnknownVal(cty.Bool), yes: cty.True}[t]}
+}
+
+// orUnknown turns a call that failed into an unknown.
+func (v value) orUnknown() value { return text.If(v.Type() == cty.NilType, unknown, v) }

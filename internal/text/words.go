@@ -31,8 +31,8 @@ func List(items []string, limit int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
 
-// If picks one of two wordings.
-func If(condition bool, then, otherwise string) string {
+// If picks one of two values, which are mostly wordings.
+func If[T any](condition bool, then, otherwise T) T {
 	if condition {
 		return then
 	}

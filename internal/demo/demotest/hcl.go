@@ -1,13 +1,17 @@
 package demotest
 
 import (
+	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/tidwall/gjson"
 
 	"aksdoctor/internal/text"
 )
@@ -28,4 +32,34 @@ func RequireFormatted(tb testing.TB, sources ...string) {
 			}
 		}
 	}
+}
+
+// Validate has the real azurerm provider judge a root module, offline, and returns its errors as "summary: detail".
+// TOFU names OpenTofu's program, and PROVIDERS a folder that holds the provider.
+func Validate(tb testing.TB, dir string) []string {
+	tb.Helper()
+	run := func(args ...string) ([]byte, error) {
+		command := exec.CommandContext(tb.Context(), os.Getenv("TOFU"), args...) //nolint:gosec // the developer names the program
+		command.Dir = dir
+		return command.CombinedOutput()
+	}
+	const providers = "terraform {\nrequired_providers {\nazurerm = { source = \"registry.terraform.io/hashicorp/azurerm\" }\n}\n}\n"
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return os.WriteFile(filepath.Join(path, "providers.tf"), []byte(providers), 0o600)
+	})
+	if output, initErr := run("init", "-backend=false", "-no-color", "-plugin-dir", os.Getenv("PROVIDERS")); err != nil || initErr != nil {
+		tb.Fatalf("tofu init: %v %v\n%s", err, initErr, output)
+	}
+	output, _ := run("validate", "-json") // it fails if it finds errors, which are in its output
+	if !gjson.GetBytes(output, "valid").Exists() {
+		tb.Fatalf("tofu validate: %s", output)
+	}
+	var problems []string
+	for _, d := range gjson.GetBytes(output, `diagnostics.#(severity=="error")#`).Array() {
+		problems = append(problems, fmt.Sprint(d.Get("snippet.context"), ": ", d.Get("summary"), ": ", d.Get("detail")))
+	}
+	return problems
 }
