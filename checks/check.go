@@ -20,11 +20,13 @@ func New(doc Doc, parts ...Part) *Check { return &Check{doc, parts} }
 
 // Doc is what `aksdoctor explain` and the check reference say about a check.
 type Doc struct {
-	ID  string
-	Hop Hop
+	ID  string `json:"id"`
+	Hop Hop    `json:"hop"`
 	// Title is what holds when the check passes.
-	Title             string
-	Reads, Means, Fix string
+	Title string `json:"title"`
+	Reads string `json:"reads"`
+	Means string `json:"means"`
+	Fix   string `json:"fix"`
 }
 
 // Hop is a stretch of the traffic path.
@@ -79,3 +81,12 @@ func Run(s *snapshot.Snapshot, model *traffic.Model, checks []*Check) *Result {
 	Sort(result.Findings)
 	return result
 }
+
+// IngressesByKey indexes the Ingresses.
+var IngressesByKey = Once(func(p *Pass) map[snapshot.Key]*snapshot.Ingress {
+	byKey := map[snapshot.Key]*snapshot.Ingress{}
+	for _, ingress := range p.Ingresses.Value {
+		byKey[ingress.Key] = ingress
+	}
+	return byKey
+})

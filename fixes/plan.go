@@ -151,3 +151,15 @@ func lastingCommands(p *Plan) []string {
 
 // IsRestart reports whether a step restarts AGIC.
 func IsRestart(step Step) bool { return step.Kind() == (&Restart{}).Kind() }
+
+// CommandsForLater is Commands for someone who runs them when a pod may have another name.
+func (p *Plan) CommandsForLater() []string {
+	commands := p.Commands()
+	for i, step := range p.Steps {
+		if restart, ok := step.(*Restart); ok {
+			namespace, name, _ := strings.Cut(restart.Deployment, "/")
+			commands[i] = text.Kubectl(p.Context, "rollout", "restart", "deployment/"+name, "-n", namespace)
+		}
+	}
+	return commands
+}

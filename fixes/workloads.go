@@ -33,8 +33,11 @@ func patch(what string, kind kube.Kind, object snapshot.Meta, edits ...Edit) *Pl
 	case "":
 		plan.Lasting.Note = "Make the same change in the object's source, or its next apply may revert it."
 	case "Helm":
-		plan.Lasting.Note = "The next helm upgrade may revert the live change, so put it in the release's values."
+		plan.Lasting.Note = "The next helm upgrade" + text.If(object.ReconciledBy() == "", "", " of "+object.ReconciledBy()) + " may revert the live change, so put it in the release's values."
 	default:
+		if owner := object.ReconciledBy(); owner != "" {
+			tool += " (" + owner + ")"
+		}
 		plan.Reverted = tool + " will revert this at its next sync."
 		plan.Lasting.Note = tool + " manages this object, so change its source too."
 	}

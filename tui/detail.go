@@ -24,9 +24,10 @@ const (
 	commandsTab
 	sourceTab
 	logTab
+	manifestTab
 )
 
-var tabNames = []string{"Plan", "Commands", "Terraform", "Log"}
+var tabNames = []string{"Plan", "Commands", "Terraform", "Log", "YAML"}
 
 // detail is the pane that says all about the selected row.
 type detail struct {
@@ -105,10 +106,8 @@ func (m *model) findingPage(p *report.Page, f *checks.Finding) {
 		if fix.Lasting == "" && len(fix.Sources()) == 0 {
 			wide(p, "", "There is no change to make in your source.")
 		}
-	case logTab:
-		lines := controllerLog(f, root)
-		slices.Reverse(lines)
-		wide(p, strings.Join(lines, "\n"), "There is no controller log for this finding.")
+	case logTab, manifestTab:
+		m.excerptPage(p, f)
 	}
 }
 
@@ -118,15 +117,6 @@ func wide(p *report.Page, code, otherwise string) {
 		return
 	}
 	p.Line("", code)
-}
-
-func controllerLog(findings ...*checks.Finding) []string {
-	for _, f := range findings {
-		if f.Door != nil {
-			return text.Lines(f.Door.Log)
-		}
-	}
-	return nil
 }
 
 // planPage puts what to press before the evidence, so that it shows on the smallest screen.
@@ -141,6 +131,7 @@ func (m *model) planPage(p *report.Page, f, root *checks.Finding, fix *report.Fi
 	switch {
 	case fix.Title != "":
 		p.Steps(fix, m.invitation(root))
+		p.Field("You lack", m.lacked(root))
 	case root.Withheld != "":
 		p.Field("No fix", text.Line(root.Withheld))
 	case root.Snippet != "":
@@ -158,6 +149,8 @@ func (m *model) invitation(root *checks.Finding) string {
 	switch {
 	case m.Doctor.Disabled(m.feed.Diagnosis) != "":
 		return report.Faint.Render("disabled")
+	case m.lacked(root) != "":
+		return "you may not apply it: " + report.Bold.Render("press f") + " for a request to hand over"
 	case len(root.Fix.Choices) > 1 && m.view != plansView:
 		return report.Bold.Render("press f") + ", or " + report.Bold.Render("p") + " for other plans"
 	}
@@ -179,8 +172,8 @@ func (m *model) clip() (what, clipped string) {
 	}
 	root, fix := m.feed.root(r.finding), m.shownFix(r.finding)
 	switch sources := fix.Sources(); {
-	case m.detail.tab == logTab:
-		return "the log", strings.Join(controllerLog(r.finding, root), "\n")
+	case m.detail.tab >= logTab:
+		return text.If(m.detail.tab == logTab, "the log", "the YAML"), m.feed.fetched[m.excerptKey(r.finding)].excerpt.String()
 	case m.detail.tab == sourceTab && len(sources) > 0:
 		return "the " + sources[0].Name + " change", sources[0].Code
 	case len(fix.Commands) > 0:

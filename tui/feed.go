@@ -3,6 +3,7 @@ package tui
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
@@ -15,7 +16,7 @@ import (
 	"aksdoctor/internal/network"
 )
 
-// In seconds. A refresh takes about 25 ARM reads, and ARM refills 25 each second.
+// In seconds. A refresh reads the gateways and what no watch covers. All of Azure is read with backend health.
 const (
 	refreshEvery = 30
 	healthEvery  = 300
@@ -42,6 +43,15 @@ type feed struct {
 	question *network.Question
 	isAsking bool
 
+	// moved is what has changed during the session, and past what did before it. first is its first diagnosis, until past is read.
+	moved, past []doctor.Moved
+	first       *doctor.Diagnosis
+	fetched     map[string]fetched
+	// azureAt is when all of Azure was last read, and unwatchedAt the oldest Kubernetes data that no watch covers.
+	azureAt, unwatchedAt time.Time
+	// isBehind says that another read is due as soon as this one ends, and isAzureDue that it must be of everything.
+	isBehind, isAzureDue, keepsAzure bool
+
 	round  int
 	cancel context.CancelFunc
 	// loud says that the person is waiting for this read, so that it shows.
@@ -49,7 +59,8 @@ type feed struct {
 	waiting       collect.Wait
 	err           error
 	idle          int // seconds since the last read ended
-	sinceHealth   int
+
+	healthAt time.Time
 }
 
 type readMsg struct {
@@ -57,6 +68,7 @@ type readMsg struct {
 	diagnosis *doctor.Diagnosis
 	waiting   collect.Wait
 	err       error
+	moved     doctor.Moved
 }
 
 type ageMsg struct{ round int }
@@ -67,18 +79,27 @@ func (m *model) read(loud bool) tea.Cmd {
 	f.stop()
 	ctx, cancel := context.WithCancel(m.ctx)
 	f.cancel, f.reading, f.loud = cancel, true, loud
-	d, round, options := m.Doctor, f.round, doctor.Options{Since: f.whole, Question: f.question}
-	if loud || f.sinceHealth >= healthEvery {
-		options.Since, f.sinceHealth = nil, 0
+	d, round, options := m.Doctor, f.round, doctor.Options{Since: f.whole, Question: f.question, Watched: true, Afresh: loud}
+	if loud || time.Since(f.healthAt) >= healthEvery*m.Second {
+		options.Since, f.healthAt = nil, time.Now()
 	}
-	first := f.whole == nil
+	// Without watches nothing says when to look, so each round reads all of Azure.
+	options.KeepsAzure = options.Since != nil && d.CanWatch && !f.isAzureDue && !f.isAsking
+	f.keepsAzure, f.isBehind, f.isAzureDue = options.KeepsAzure, false, false
+	before, first := f.whole, f.whole == nil
 	return m.stream(func(work func()) { go work() }, func(send func(tea.Msg)) {
 		options.Waiting = func(wait collect.Wait) { send(readMsg{round: round, waiting: wait}) }
 		if first {
-			options.Early = func(early *doctor.Diagnosis, wait collect.Wait) { send(readMsg{round, early, wait, nil}) }
+			options.Early = func(early *doctor.Diagnosis, wait collect.Wait) {
+				send(readMsg{round: round, diagnosis: early, waiting: wait})
+			}
 		}
 		diagnosis, err := d.Examine(ctx, options)
-		send(readMsg{round, diagnosis, "", err})
+		done := readMsg{round: round, diagnosis: diagnosis, err: err}
+		if err == nil && !first {
+			done.moved = doctor.Between(before, diagnosis)
+		}
+		send(done)
 	})
 }
 
@@ -101,6 +122,14 @@ func (m *model) received(msg readMsg) tea.Cmd {
 	if msg.waiting != "" {
 		return nil
 	}
+	if f.note(msg.moved); len(msg.moved.Changes) > 0 || f.loud {
+		f.fetched = nil
+	}
+	if msg.err == nil && !f.keepsAzure {
+		f.azureAt = f.TakenAt
+	}
+	// A finding that came or went may rest on Azure's side being old.
+	f.isAzureDue = f.keepsAzure && slices.ContainsFunc(msg.moved.Changes, func(c doctor.Change) bool { return strings.HasPrefix(c.What, "Finding ") })
 	wasAsking := f.isAsking
 	f.reading, f.isAsking, f.err, f.idle = false, false, msg.err, 0
 	if m.rebuild(); wasAsking {
@@ -108,6 +137,8 @@ func (m *model) received(msg readMsg) tea.Cmd {
 	}
 	if m.frozen() {
 		return nil
+	} else if (f.isBehind || f.isAzureDue) && m.flow.stage != running {
+		return m.read(false)
 	}
 	return m.age()
 }
@@ -128,7 +159,7 @@ func (m *model) aged(msg ageMsg) tea.Cmd {
 	if msg.round != f.round {
 		return nil
 	}
-	f.idle, f.sinceHealth = f.idle+ageEvery, f.sinceHealth+ageEvery
+	f.idle += ageEvery
 	if (f.idle >= refreshEvery || f.err != nil) && m.flow.stage != running {
 		return m.read(false)
 	}
@@ -147,7 +178,7 @@ func (m *model) accept(d *doctor.Diagnosis, whole bool) {
 		f.byID[finding.ID] = finding
 	}
 	if whole && f.whole == nil {
-		m.notice = d.EmptyNamespace()
+		m.notice, f.first = d.EmptyNamespace(), d
 	}
 	if whole && f.reading && f.loud {
 		f.unfinished = m.Doctor.Unfinished(d)
@@ -156,7 +187,7 @@ func (m *model) accept(d *doctor.Diagnosis, whole bool) {
 		f.compare(before)
 	}
 	if whole {
-		f.whole = d
+		f.whole, f.unwatchedAt = d, m.Doctor.Unwatched(d)
 	}
 	m.rebuild()
 }

@@ -75,7 +75,7 @@ func (m *model) findingRow(prefix string, f *checks.Finding) row {
 	if m.feed.fresh[f.ID] {
 		prefix += report.Bold.Render("new: ")
 	}
-	return row{key: f.ID, text: prefix + f.Summary, terms: f.Check + " " + f.Resource + " " + strings.Join(f.Hosts[:min(len(f.Hosts), 50)], " "),
+	return row{key: f.ID, text: prefix + f.Summary, terms: f.Check + " " + checks.Symptoms(f.Check) + " " + f.Resource + " " + strings.Join(f.Hosts[:min(len(f.Hosts), 50)], " "),
 		finding: f, title: f.Summary, url: m.urlOf(f)}
 }
 
@@ -128,7 +128,10 @@ func (m *model) fold(mark, how string, outcomes []checks.Outcome) []row {
 	var lines []string
 	for _, outcome := range outcomes {
 		lines = append(lines, cmp.Or(outcome.Reason, outcome.Title))
-		members = append(members, row{key: outcome.ID, text: "  " + mark + " " + outcome.ID, terms: outcome.Title, title: outcome.ID, page: func(p *report.Page) {
+		members = append(members, row{key: outcome.ID, text: "  " + mark + " " + outcome.ID, title: outcome.ID, terms: outcome.Title + " " + checks.Symptoms(outcome.ID), page: func(p *report.Page) {
+			if outcome.Status == checks.Skipped {
+				p.Field("Skipped", m.whySkipped(outcome))
+			}
 			p.Field("Needs", outcome.Reason)
 			p.Doc(outcome.Doc)
 		}})
@@ -138,6 +141,14 @@ func (m *model) fold(mark, how string, outcomes []checks.Outcome) []row {
 			p.Line(mark+" ", line)
 		}
 	}, members)
+}
+
+func (m *model) whySkipped(outcome checks.Outcome) string {
+	filter := m.Doctor.Filter
+	if slices.Contains(filter.Skip, outcome.ID) || len(filter.Only) > 0 && !slices.Contains(filter.Only, outcome.ID) {
+		return "--skip or --only leaves it out"
+	}
+	return cmp.Or(outcome.Limit, "this cluster has nothing that it applies to")
 }
 
 func (m *model) ignoredRows() []row {

@@ -27,7 +27,11 @@ func (m *model) header() string {
 		left += badge.Render(" READ-ONLY ") + " "
 	}
 	if m.feed.Diagnosis != nil {
-		left += report.ClusterOf(m.feed.Diagnosis).String()
+		cluster := report.ClusterOf(m.feed.Diagnosis)
+		if cluster.Context != "" && cluster.Context != cluster.Name && !m.Doctor.Simulated {
+			left += cluster.Context + ": "
+		}
+		left += cluster.String()
 	} else {
 		left += text.Line(m.Name)
 	}
@@ -51,9 +55,14 @@ func (m *model) freshness() string {
 		return "taken " + f.TakenAt.Format("2006-01-02 15:04 MST")
 	}
 	// The age is coarse, so that an idle session need not wake each second.
-	words := "read just now"
-	if age := time.Since(f.TakenAt).Truncate(ageEvery * time.Second); age > 0 {
-		words = "read " + text.Span(age) + " ago"
+	read := func(at time.Time) string {
+		age := time.Since(at).Truncate(ageEvery * time.Second)
+		return text.If(age > 0, "read "+text.Span(age)+" ago", "read just now")
+	}
+	words := "live · Azure " + read(f.azureAt)
+	if f.err != nil || !f.unwatchedAt.IsZero() {
+		oldest := cmp.Or(f.unwatchedAt, f.TakenAt)
+		words = read(text.If(f.azureAt.IsZero() || oldest.Before(f.azureAt), oldest, f.azureAt))
 	}
 	if f.err != nil {
 		return report.Bad + report.Red.Render(" offline, "+words)

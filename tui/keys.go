@@ -1,7 +1,6 @@
 package tui
 
 import (
-	"cmp"
 	"fmt"
 
 	"charm.land/bubbles/v2/key"
@@ -42,7 +41,7 @@ func actions() []action {
 		{bind("q", "quit", "q", "ctrl+c"), "Quit; during a fix, it asks first", (*model).quit, nil},
 		{bind("u", "undo", "u"), "Undo the last fix on this cluster", (*model).askUndo, (*model).whyNoWrite},
 		{bind("t", "trace", "t"), "Trace a URL hop by hop, or egress", (*model).askTrace, (*model).whyUnread},
-		{bind("x", "switch", "x"), "Switch to another context or demo scenario", plain((*model).pick), (*model).whyNoSwitch},
+		{bind("x", "switch", "x"), "Switch to another context or demo scenario", (*model).pick, (*model).whyNoSwitch},
 		{bind("c", "copy", "c"), "Copy the commands, or the tab that is open", (*model).copy, (*model).whyUnread},
 		{bind("/", "filter", "/"), "Filter the list", (*model).askFilter, nil},
 		{bind("r", "refresh", "r"), "Read everything again, and clear the new and resolved marks", (*model).refresh, (*model).whyNoRefresh},
@@ -50,13 +49,15 @@ func actions() []action {
 		{bind("o", "portal", "o"), "Show and copy the link to the Azure portal", (*model).portal, (*model).whyUnread},
 		{bind("1", "", "1"), "Findings", plain(func(m *model) { m.show(findingsView) }), nil},
 		{bind("2", "", "2"), "Routes", plain(func(m *model) { m.show(routesView) }), nil},
+		{bind("3", "", "3"), "Changes, newest first", (*model).showChanges, (*model).whyUnread},
+		{bind("4", "", "4"), "Fleet: every context with its worst finding", (*model).showFleet, (*model).whyNoSwitch},
 		{bind("↓ j", "", "down", "j"), "Down; the mouse wheel works too", scroll(1), nil},
 		{bind("↑ k", "", "up", "k"), "Up", scroll(-1), nil},
 		{bind("pgdown", "", "pgdown", "ctrl+d"), "Ten lines down", scroll(10), nil},
 		{bind("pgup", "", "pgup", "ctrl+u"), "Ten lines up", scroll(-10), nil},
 		{bind("g", "", "g", "home"), "To the top", scroll(-far), nil},
 		{bind("G", "", "G", "end"), "To the bottom", scroll(far), nil},
-		{bind("→ l", "", "right", "l"), "Next tab: plan, commands, Terraform, AGIC's log", plain(func(m *model) { m.turn(1) }), nil},
+		{bind("→ l", "", "right", "l"), "Next tab: plan, commands, Terraform, log, YAML", plain(func(m *model) { m.turn(1) }), nil},
 		{bind("← h", "", "left", "h"), "Previous tab", plain(func(m *model) { m.turn(-1) }), nil},
 		{bind("p", "", "p"), "List the plans, where a fix has several", plain((*model).showPlans), (*model).whyNoChoice},
 		{bind("enter", "", "enter", "space"), "Open a group, trace a route, or go to a hop's finding", (*model).enter, nil},
@@ -152,13 +153,6 @@ func (m *model) toggle(v view) {
 	m.show(v)
 }
 
-func (m *model) pick() {
-	m.toggle(pickerView)
-	if m.view == pickerView && m.feed.Diagnosis != nil {
-		m.list().choose(cmp.Or(m.Name, m.feed.Context))
-	}
-}
-
 func (m *model) enter() tea.Cmd {
 	if enter := m.list().selected().enter; enter != nil {
 		return enter()
@@ -173,7 +167,7 @@ func (m *model) escape() {
 		m.detail.focused = false
 	case m.filter != "":
 		m.show(m.view)
-	case m.view > routesView:
+	case m.view > fleetView:
 		m.show(m.back)
 	case m.flow.stage == ended:
 		m.flow.stage = idle
@@ -183,6 +177,9 @@ func (m *model) escape() {
 }
 
 func (m *model) refresh() tea.Cmd {
+	if m.view == fleetView {
+		return m.showFleet()
+	}
 	m.feed.fresh, m.feed.resolved, m.feed.followed = nil, nil, nil
 	return m.read(true)
 }

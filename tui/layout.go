@@ -116,11 +116,13 @@ func (m *model) screen() string {
 
 func (m *model) listPane() []string {
 	l := m.list()
-	content, title := l.view(!m.detail.focused), tabs([]string{"Findings <1>", "Routes <2>"}, int(m.view))
+	content, title := l.view(!m.detail.focused), tabs([]string{"Findings <1>", "Routes <2>", "Changes <3>", "Fleet <4>"}, int(m.view))
 	var note string
 	switch m.view {
 	case routesView:
 		content, note = " "+report.Faint.Render(m.columns(" ", "ROUTE", "SOURCE", "DOOR", "PODS", "TRACE"))+"\n"+content, "enter traces"
+	case fleetView:
+		note = text.If(m.fleetPending > 0, fmt.Sprint("reading ", m.fleetPending, " · "), "") + "enter opens"
 	case traceView:
 		title, note = report.Bold.Render(m.tracedTitle), "esc goes back"
 	case plansView:

@@ -41,6 +41,8 @@ type view int
 const (
 	findingsView view = iota
 	routesView
+	changesView
+	fleetView
 	traceView
 	plansView
 	pickerView
@@ -73,13 +75,17 @@ type model struct {
 	choosing string
 	open     map[string]bool
 
+	fleet        map[string]member
+	fleetPending int
+	stopWatching context.CancelFunc
+
 	feed feed
 	flow flow
 }
 
 func newModel(ctx context.Context, options Options) *model {
 	options.Second = cmp.Or(options.Second, time.Second)
-	m := &model{Options: options, ctx: ctx, width: 80, height: 24, open: map[string]bool{}, spinner: spinner.New(spinner.WithSpinner(spinner.Line))}
+	m := &model{Options: options, ctx: ctx, width: 80, height: 24, open: map[string]bool{}, fleet: map[string]member{}, spinner: spinner.New(spinner.WithSpinner(spinner.Line))}
 
 	m.detail, m.prompt = newDetail(), newPrompt()
 	m.rebuild()
@@ -102,7 +108,7 @@ func Run(ctx context.Context, options Options, in io.Reader, out io.Writer) (*jo
 	return nil, err
 }
 
-func (m *model) Init() tea.Cmd { return tea.Batch(m.read(true), m.spin(), m.awaitSignIn) }
+func (m *model) Init() tea.Cmd { return tea.Batch(m.watch(), m.read(true), m.spin(), m.awaitSignIn) }
 
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	var cmd tea.Cmd
@@ -128,6 +134,14 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		cmd = m.received(msg)
 	case signInMsg:
 		cmd = m.prompted(msg)
+	case changedMsg:
+		cmd = m.changed(msg)
+	case fetched:
+		m.arrived(msg)
+	case pastMsg:
+		m.recalled(msg)
+	case member:
+		m.joined(msg)
 	case ageMsg:
 		cmd = m.aged(msg)
 	case countMsg:
@@ -136,7 +150,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		cmd = m.progressed(msg)
 	}
 	m.layOut()
-	return m, tea.Batch(cmd, m.spin())
+	return m, tea.Batch(cmd, m.spin(), m.fetch())
 }
 
 func (m *model) busy() bool { return m.feed.reading && m.feed.loud || m.flow.stage == running }
@@ -206,7 +220,7 @@ func (m *model) rebuild() {
 func (m *model) refill() {
 	m.layOut()
 	if l := m.list(); l.all == nil || l.unfolded != (m.filter != "") {
-		build := [views]func() []row{m.findingRows, m.routeRows, m.traceRows, m.planRows, m.pickerRows, helpRows}[m.view]
+		build := [views]func() []row{m.findingRows, m.routeRows, m.changeRows, m.fleetRows, m.traceRows, m.planRows, m.pickerRows, helpRows}[m.view]
 		l.all, l.unfolded = build(), m.filter != ""
 	}
 	m.list().filter(m.filter)

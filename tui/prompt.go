@@ -57,6 +57,8 @@ func (m *model) answer(msg tea.KeyPressMsg) tea.Cmd {
 		m.prompt.submit = nil
 		if m.flow.stage == confirming {
 			m.cancel("Cancelled, so nothing was written.")
+		} else if m.view == pickerView {
+			m.show(m.back)
 		} else if m.prompt.filters {
 			m.show(m.view)
 		}

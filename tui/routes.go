@@ -22,7 +22,8 @@ func (m *model) columns(mark, address, source, door, pods, verdict string) strin
 	free := max(m.lists[routesView].width-doorWidth-podsWidth-verdictWidth-8, 20)
 	first := min(free*2/3, 70)
 	if over := ansi.StringWidth(address) - first; over > 0 { // the end of the path tells routes apart
-		address = ansi.TruncateLeft(address, over+1, "…")
+		scheme, rest, _ := strings.Cut(address, "://")
+		address = scheme + "://" + ansi.TruncateLeft(rest, over+1, "…")
 	}
 	return strings.Join([]string{mark, pad(address, first), pad(source, min(free-first, 50)), pad(door, doorWidth), pad(pods, podsWidth), verdict}, " ")
 }

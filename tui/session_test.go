@@ -99,7 +99,7 @@ func (s *session) await(patterns ...string) *session {
 	}
 }
 
-var specialKeys = map[string]rune{"enter": tea.KeyEnter, "esc": tea.KeyEscape, "tab": tea.KeyTab, "right": tea.KeyRight}
+var specialKeys = map[string]rune{"enter": tea.KeyEnter, "esc": tea.KeyEscape, "tab": tea.KeyTab, "right": tea.KeyRight, "left": tea.KeyLeft}
 
 func (s *session) press(keys ...string) *session {
 	for _, key := range keys {
@@ -122,7 +122,7 @@ func (s *session) count(run int) *session {
 
 // What follows the clock is blanked, keeping its width.
 var (
-	clock   = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]+Z|  \d+s +│`)
+	clock   = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ][\d:]+Z?|\w{3} \d\d:\d\d  |  \d+s +│`)
 	age     = regexp.MustCompile(`.{0,4}read \S+ ago $`)
 	turning = regexp.MustCompile(`(?m)^│ [|/\\-] (\w)`)
 )
@@ -155,7 +155,7 @@ func (s *session) wroteNothing() {
 
 func eachSize(t *testing.T, test func(t *testing.T, width, height int)) {
 	t.Helper()
-	for _, size := range [][2]int{{80, 24}, {140, 40}} {
+	for _, size := range [][2]int{{80, 24}, {120, 40}} {
 		t.Run(fmt.Sprint(size[0], "x", size[1]), func(t *testing.T) { test(t, size[0], size[1]) })
 	}
 }
@@ -163,8 +163,15 @@ func eachSize(t *testing.T, test func(t *testing.T, width, height int)) {
 func TestViews(t *testing.T) {
 	eachSize(t, func(t *testing.T, width, height int) {
 		start(t, "gateway-never-created", width, height).golden("findings").
-			press("right").golden("commands").press("right").golden("terraform").press("right").golden("log").
-			press("?").golden("help").press("esc", "x").golden("picker").press("j", "enter").await("Nothing is wrong", atRest).golden("healthy")
+			press("right").golden("commands").press("right").golden("terraform").press("right").await("Nothing to show|Waiting|AGIC\\s+│").golden("log").
+			press("?").golden("help").press("esc", "x").golden("picker").press("heal", "enter").await("Nothing is wrong", atRest).golden("healthy")
+		start(t, "pools-wiped", width, height).press("4").await("nothing is wrong", `╰ enter opens`).golden("fleet").press("j", "enter").await("Nothing is wrong")
+		start(t, "nginx-crashing", width, height).press("right", "right", "right").await("before it crashed").golden("pod-log")
+		s := start(t, "healthy", width, height)
+		s.world.Ingress("blog", "blog").Spec.Rules[0].HTTP.Paths[0].Backend.Service.Name = "blgo"
+		s.world.Sync()
+		s.press("r").await("new: Ingress blog/blog names", atRest).press("left", "tab", "G").await(`✗ +name: blgo`).golden("yaml").
+			press("3").await("blgo:80").golden("changes")
 		start(t, "pools-wiped", width, height).golden("wiped").press("2").golden("routes").press("enter").golden("trace").
 			press("enter").await(`▸✗ Gateway agw-shop was overwritten`).press("/", "tls", "enter").golden("filter")
 		start(t, "public-controller", width, height).golden("controller").press("p", "j", "j").golden("plans")
@@ -175,7 +182,7 @@ func TestViews(t *testing.T) {
 		start(t, "containers-role", width, height).golden("containers").press("2", "enter").golden("containers-trace")
 		start(t, "nginx-crashing", width, height).golden("nginx").press("2").golden("nginx-routes").press("enter").golden("nginx-trace")
 		start(t, "traefik-policy", width, height).golden("traefik").press("2").golden("traefik-routes")
-		start(t, "reader-only", width, height).press("j", "enter").golden("unknown")
+		start(t, "reader-only", width, height).await("you may not apply it").press("j", "enter").golden("unknown")
 	})
 }
 
@@ -196,7 +203,7 @@ func TestFixFlow(t *testing.T) {
 		})
 		s.press("f", "aks-shop", "enter").await("failed: ", atRest).golden("failure")
 
-		start(t, "reader-only", width, height).press("f").count(1).await("refused: ", atRest).golden("refusal").wroteNothing()
+		start(t, "reader-only", width, height).await("you may not apply it").golden("may-not").press("f").count(1).await("refused: ", atRest).golden("refusal").wroteNothing()
 	})
 }
 
@@ -211,7 +218,7 @@ func TestConsentShowsTheWorstAndWhoWillRevert(t *testing.T) {
 	start(t, "pod-tainted", 80, 24, func(w *demo.World) {
 		w.AGIC().Labels = map[string]string{"helm.toolkit.fluxcd.io/name": "agic"}
 		w.Remove(w.Ingress("blog", "blog"))
-	}).press("f").await("blog.example.com/ goes", "Flux will revert this").golden("flux")
+	}).press("f").await("blog.example.com/ goes", `Flux \(HelmRelease agic\) will revert this`).golden("flux")
 }
 
 func TestQuittingDuringAFixAsksFirst(t *testing.T) {

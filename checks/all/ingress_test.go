@@ -69,9 +69,9 @@ var ingressFixtures = []fixture{
 	{check: "ingress-class-unclaimed", name: "namespace not watched", mentions: list("watches only shop"),
 		fault: synced(func(w world) { w.Settings()["KUBERNETES_WATCHNAMESPACE"] = "shop" }), lookAlike: func(w world) { w.Settings()["KUBERNETES_WATCHNAMESPACE"] = "shop, blog" }},
 
-	{check: "ingress-service-missing", name: "typo", fault: synced(func(w world) { path(w).Backend.Service.Name = "blgo" }), mentions: list(`Did you mean \"blog\"`),
+	{check: "ingress-service-missing", name: "typo", fix: fixes.Disruptive, fault: synced(func(w world) { path(w).Backend.Service.Name = "blgo" }), mentions: list(`Did you mean \"blog\"`),
 		lookAlike: synced(func(w world) { w.AddBackend("blog", "blgo", 1); path(w).Backend.Service.Name = "blgo" })},
-	{check: "ingress-port-mismatch", name: "no such port", fault: synced(func(w world) { path(w).Backend.Service.Port.Number = 8000 }), mentions: list("8000", "http 80/TCP to 8080"),
+	{check: "ingress-port-mismatch", name: "no such port", fix: fixes.Disruptive, fault: synced(func(w world) { path(w).Backend.Service.Port.Number = 8000 }), mentions: list("8000", "http 80/TCP to 8080"),
 		lookAlike: synced(func(w world) { path(w).Backend.Service.Port.Number = 8080 })}, // AGIC takes the target port too
 	{check: "ingress-port-mismatch", name: "target port name", mentions: list(`Did you mean \"web\"`),
 		fault: synced(func(w world) {
@@ -109,7 +109,7 @@ var ingressFixtures = []fixture{
 	{check: "ingress-tls-invalid", name: "app routing's Secret name", fault: fromVault("wiki-tls"), mentions: list("keyvault-wiki"), lookAlike: fromVault("keyvault-wiki")},
 
 	{check: "ingress-annotation-invalid", name: "bad value", fault: annotate("request-timeout", "90s"), severity: checks.Warning, mentions: list("90s"), lookAlike: annotate("request-timeout", "90")},
-	{check: "ingress-annotation-invalid", name: "misspelt key", fault: annotate("connection-drainig", "true"), severity: checks.Warning,
+	{check: "ingress-annotation-invalid", name: "misspelt key", fix: fixes.Disruptive, fault: annotate("connection-drainig", "true"), severity: checks.Warning,
 		mentions: list("connection-draining"), lookAlike: annotate("connection-draining", "True")},
 	{check: "ingress-annotation-invalid", name: "redirect with no TLS", both: annotate(agic.SSLRedirect, "true"), fault: world.Sync, mentions: list("drops Ingress"),
 		lookAlike: synced(func(w world) { upload(w); annotate(agic.SSLCertificate, "wildcard-2026")(w) })},

@@ -136,7 +136,7 @@ var proxyFixtures = []fixture{
 		mentions: list("readiness probe, GET /ready on port 8080")},
 	{check: noEndpoints, name: "behind a load balancer", both: mqtt("203.0.113.40"), lookAlike: nothing,
 		fault: stopped(snapshot.Key{Namespace: "iot", Name: "mqtt"}, demo.OutOfMemory), mentions: list("iot/mqtt", "96Mi")},
-	{check: "ingress-service-missing", name: "behind Traefik", both: behindTraefik, lookAlike: nothing,
+	{check: "ingress-service-missing", name: "behind Traefik", fix: fixes.Disruptive, both: behindTraefik, lookAlike: nothing,
 		fault: func(w world) { path(w).Backend.Service.Name = "blgo" }, mentions: list(`Did you mean \"blog\"`)},
 	{check: "ingress-port-mismatch", name: "undeclared number", both: behindNginx, fault: declaring("web"), severity: checks.Warning,
 		mentions: list("9090", "8080"), lookAlike: declaring("http-metrics")},

@@ -23,7 +23,7 @@ var PortMismatch = checks.New(checks.Doc{
 	Reads: "Each backend's port, its Service's ports, and the ports that the pods declare and are probed on.",
 	Means: "A route names a port that its Service does not have, or the Service targets a name that no pod declares. " +
 		"A target number that the pods neither declare nor are probed on, while they declare another for their traffic, is a warning.",
-	Fix: "Advice, with the ports that exist.",
+	Fix: "On an Ingress, names the Service's port if it has only one. Otherwise advice, with the ports that exist.",
 }, checks.ForEach(traffic.AtService, usesRead, func(p *checks.Pass, use *traffic.Use) {
 	if f := portFault(p, use); f.Summary != "" {
 		p.Report(f)
@@ -41,6 +41,9 @@ func portFault(p *checks.Pass, use *traffic.Use) checks.Finding {
 		})
 		f.Summary = fmt.Sprintf("%s names port %s, which Service %s does not have", use.Source, use.Port, service.Name)
 		f.Evidence, f.Advice = []string{"the Service's ports: " + cmp.Or(text.Brief(offered), "none")}, "Name one of the Service's TCP ports in the route."
+		if len(service.Ports) == 1 && service.Ports[0].Protocol == corev1.ProtocolTCP {
+			offerBackend(p, &f, use, snapshot.Backend{Service: service.Name, Port: fmt.Sprint(service.Ports[0].Port)})
+		}
 		return f
 	}
 

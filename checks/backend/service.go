@@ -6,9 +6,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/agext/levenshtein"
 
 	"aksdoctor/checks"
 	"aksdoctor/checks/appgw"
+	"aksdoctor/fixes"
+	"aksdoctor/internal/kube"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/snapshot"
 	"aksdoctor/internal/text"
 	"aksdoctor/internal/traffic"
@@ -36,7 +43,7 @@ var ServiceMissing = checks.New(checks.Doc{
 	ID: "ingress-service-missing", Hop: checks.Service, Title: "Every route's Services exist",
 	Reads: "The backends of every door's routes, and the Services in their namespaces.",
 	Means: "A route names a Service that is not there, so its requests get 502 or 503.",
-	Fix:   "Advice, with the near-miss name.",
+	Fix:   "On an Ingress, corrects a name that is one slip from exactly one Service's. Otherwise advice.",
 }, checks.ForEach(traffic.AtService, usesRead, func(p *checks.Pass, use *traffic.Use) {
 	f, instance := findingAbout(use), agic.InstanceOf(use.Door)
 	switch {
@@ -49,6 +56,9 @@ var ServiceMissing = checks.New(checks.Doc{
 		f.Summary = fmt.Sprintf("%s names Service %q, which does not exist", use.Source, use.Service.Name)
 		f.Evidence = []string{fmt.Sprintf("Services in %s: %s", use.Service.Namespace, cmp.Or(text.List(neighbours, 8), "none"))}
 		f.Advice = "Correct the name, or create the Service in namespace " + use.Service.Namespace + "." + text.Suggest(use.Service.Name, neighbours)
+		if meant := clearlyMeant(use.Service.Name, neighbours); meant != "" {
+			offerBackend(p, &f, use, snapshot.Backend{Service: meant, Port: use.Port})
+		}
 		if instance != nil && len(use.Hosts) == 0 {
 			// A bare defaultBackend refers to its pool even when there is none.
 			f.Causes = []checks.Effect{appgw.Refused(instance, appgw.ReferenceRefusal)}
@@ -56,3 +66,28 @@ var ServiceMissing = checks.New(checks.Doc{
 		p.Report(f)
 	}
 }))
+
+// clearlyMeant is the only name that is a slip or two away, or "". Another digit is another version, and no slip.
+func clearlyMeant(given string, names []string) string {
+	digits := func(name string) string {
+		return strings.Map(func(r rune) rune { return text.If(unicode.IsDigit(r), r, -1) }, name)
+	}
+	near := lists.Where(names, func(name string) bool {
+		hasSameLetters := slices.Equal(slices.Sorted(strings.SplitSeq(given, "")), slices.Sorted(strings.SplitSeq(name, "")))
+		return levenshtein.Distance(given, name, nil) <= text.If(hasSameLetters || len(given) > 7, 2, len(given)/4)
+	})
+	if len(near) != 1 || digits(near[0]) != digits(given) {
+		return ""
+	}
+	return near[0]
+}
+
+// offerBackend gives a finding the fix that sends a use's requests elsewhere, if its source is an Ingress.
+func offerBackend(p *checks.Pass, f *checks.Finding, use *traffic.Use, to snapshot.Backend) {
+	if ingress := checks.IngressesByKey(p)[use.Source.Key]; ingress != nil && use.Source.Kind == kube.Ingresses {
+		f.Fix = fixes.SetBackend(ingress, snapshot.Backend{Service: use.Service.Name, Port: use.Port}, to)
+	}
+	if f.Fix != nil && agic.InstanceOf(use.Door) != nil {
+		f.Door = use.Door // so that the fix is verified on the gateway
+	}
+}

@@ -21,7 +21,7 @@ var AnnotationInvalid = checks.New(checks.Doc{
 	ID: "ingress-annotation-invalid", Hop: checks.Ingress, Title: "The routes' annotations are well formed",
 	Reads: "The annotations of AGIC and of ingress-nginx, on the Ingresses that each serves; and those that one of Istio's Gateways has for its Service.",
 	Means: "A key is misspelt or a value is bad. A controller ignores most of these silently, and AGIC passes a few on for Azure to refuse.",
-	Fix:   "Advice, with the right key or form.",
+	Fix:   "Renames a misspelt key whose value is read. Otherwise advice, with the right key or form.",
 }, checks.ForEach(traffic.AtRule, checks.RoutingDoors, mistakes), checks.ForEach(traffic.AtListener, agicIngresses, redirects))
 
 func mistakes(p *checks.Pass, door *traffic.Door) {
@@ -46,6 +46,9 @@ func mistakes(p *checks.Pass, door *traffic.Door) {
 		if mistake.RightKey != "" {
 			f.Advice = "Did you mean " + mistake.RightKey + "?"
 			f.Snippet = text.If(mistake.Value == snapshot.NotKept, "", fixes.AnnotationYAML(mistake.RightKey, mistake.Value))
+			if _, isTaken := mistake.Source.Annotations[mistake.RightKey]; f.Snippet != "" && mistake.Value != "" && !isTaken {
+				f.Snippet, f.Fix = "", fixes.RenameAnnotation(mistake.Source.Kind, *mistake.Source.Meta, mistake.Key, mistake.RightKey)
+			}
 		}
 		if mistake.Refused && instance != nil && !appgw.Accepted(instance, ingress) {
 			f.Summary = "Azure refuses " + what
@@ -55,20 +58,12 @@ func mistakes(p *checks.Pass, door *traffic.Door) {
 	}
 }
 
-var ingressesByKey = checks.Once(func(p *checks.Pass) map[snapshot.Key]*snapshot.Ingress {
-	byKey := map[snapshot.Key]*snapshot.Ingress{}
-	for _, ingress := range p.Ingresses.Value {
-		byKey[ingress.Key] = ingress
-	}
-	return byKey
-})
-
 // ingressOf is the Ingress that a source is, or an empty one for a source of another kind.
 func ingressOf(p *checks.Pass, source traffic.Source) *snapshot.Ingress {
 	if source.Kind != kube.Ingresses {
 		return &snapshot.Ingress{}
 	}
-	return ingressesByKey(p)[source.Key]
+	return checks.IngressesByKey(p)[source.Key]
 }
 
 // agicIngresses needs no right to read AGIC itself: its standard class then counts.

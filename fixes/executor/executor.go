@@ -36,6 +36,8 @@ type Job struct {
 	Cluster        journal.Cluster
 	Finding, Check string
 	Approved       *fixes.Plan
+	// Background ends a request to someone with more rights: the reason, the hosts and who asks.
+	Background string
 	// Replan reads the cluster and returns the plan that the finding has now, or nil if the finding has gone.
 	Replan func(context.Context) (*fixes.Plan, error)
 	// Observe reads the cluster and says what is left of the fault. Before a restart, it also asks the guard.
@@ -246,7 +248,7 @@ func (r *run) show(outcome journal.Outcome, message string) journal.Entry {
 
 func (r *run) refuse(err error) journal.Entry {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		r.entry.Request = text.Block(refusal.Request)
+		r.entry.Request = text.Block(text.If(refusal.Request == "", "", refusal.Request+r.Background))
 	}
 	return r.show(journal.Refused, "Nothing was written: "+err.Error())
 }

@@ -31,6 +31,24 @@ func (r *Refusal) Error() string { return r.Reason }
 func (e *Executor) preflight(ctx context.Context, plan *fixes.Plan, cluster journal.Cluster) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
+	lacks, err := e.Lacks(ctx, plan)
+	if len(lacks) > 0 {
+		return &Refusal{Reason: "you lack " + strings.Join(lacks, ", and "),
+			Request: fmt.Sprintf("Please run this for AKS cluster %s (%s):\n\n%s\n", cluster.Label(), plan.Title, strings.Join(plan.CommandsForLater(), "\n"))}
+	}
+	if err != nil {
+		return &Refusal{Reason: err.Error()}
+	}
+	for _, step := range plan.Steps {
+		if err := senderOf(step).ready(ctx, e.Clients); err != nil && !errors.Is(err, fixes.ErrAlready) {
+			return &Refusal{Reason: err.Error()}
+		}
+	}
+	return nil
+}
+
+// Lacks words the rights that a plan needs and the caller does not have. It writes nothing.
+func (e *Executor) Lacks(ctx context.Context, plan *fixes.Plan) ([]string, error) {
 	var rights []right
 	for _, step := range plan.Steps {
 		rights = append(rights, senderOf(step).rights()...)
@@ -41,20 +59,7 @@ func (e *Executor) preflight(ctx context.Context, plan *fixes.Plan, cluster jour
 		group.Go(func() { lacks[i], failures[i] = e.lacks(ctx, r) })
 	}
 	group.Wait()
-	lacks = text.Set(lacks)
-	if len(lacks) > 0 {
-		return &Refusal{Reason: "you lack " + strings.Join(lacks, ", and "),
-			Request: fmt.Sprintf("Please run this for AKS cluster %s (%s):\n\n%s\n", cluster.Label(), plan.Title, strings.Join(plan.Commands(), "\n"))}
-	}
-	if err := cmp.Or(failures...); err != nil {
-		return &Refusal{Reason: err.Error()}
-	}
-	for _, step := range plan.Steps {
-		if err := senderOf(step).ready(ctx, e.Clients); err != nil && !errors.Is(err, fixes.ErrAlready) {
-			return &Refusal{Reason: err.Error()}
-		}
-	}
-	return nil
+	return text.Set(lacks), cmp.Or(failures...)
 }
 
 // lacks words a right that the caller does not have, or returns "".

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,46 +13,47 @@ import (
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/text"
 )
 
 func (a *App) checkCommand() *cobra.Command {
-	var since, contexts string
+	var since string
 	cmd := &cobra.Command{
 		Use: "check", Short: "Write one report, and change nothing", Args: arguments(0, 0),
-		Example: "  aksdoctor check -o json --fail-on warning\n  aksdoctor check --since monday.snapshot\n  aksdoctor check --all-contexts='prod-*'\n" +
+		Long: "Write one report, and change nothing.\n\nExit codes:\n" +
+			"  0  nothing at or above --fail-on, and every check that applies was made\n  1  such a finding\n" +
+			"  2  bad usage or input, or neither side could be reached\n  3  no such finding, but a check could not be made",
+		Example: "  aksdoctor check -o json --fail-on warning\n  aksdoctor check --since 24h\n  aksdoctor check --all-contexts='prod-*'\n" +
 			"  helm template . | aksdoctor check -f -",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if len(a.manifests) > 0 && since+contexts != "" {
-				return errors.New("-f judges one change to one cluster, so it cannot go with --since or --all-contexts")
-			} else if len(a.manifests) > 0 {
+			switch {
+			case since != "" && (len(a.manifests) > 0 || a.contexts != ""):
+				return errors.New("--since compares one cluster with its past, so it cannot go with -f or --all-contexts")
+			case a.contexts != "":
+				return a.checkFleet(cmd.Context())
+			case len(a.manifests) > 0:
 				return a.checkManifests(cmd.Context())
 			}
-			if contexts == "" {
-				return a.check(cmd.Context(), since)
-			}
-			if since+a.from+a.kube.Context+a.target.Name != "" {
-				return errors.New("--all-contexts reads many clusters, so it cannot go with --since, --from, --context or --name")
-			}
-			return a.checkFleet(cmd.Context(), contexts)
+			return a.check(cmd.Context(), since)
 		},
 	}
 	a.reportFlags(cmd)
 	a.manifestFlag(cmd)
-	cmd.Flags().StringVar(&since, "since", "", "also say what has changed since this snapshot `file`")
-	cmd.Flags().StringVar(&contexts, "all-contexts", "", "check every context, or those that match a `pattern`")
-	cmd.Flags().Lookup("all-contexts").NoOptDefVal = "*"
+	a.fleetFlag(cmd, "check")
+	cmd.Flags().StringVar(&since, "since", "", "also say what has changed since a snapshot `file`, or a time ago such as 24h or 7d")
 	return cmd
 }
 
 func (a *App) check(ctx context.Context, since string) error {
-	var earlier *snapshot.Snapshot
-	if since != "" {
-		var err error
-		if earlier, err = snapshot.Load(since); err != nil {
-			return err
-		}
+	d, err := a.open()
+	if err != nil {
+		return err
 	}
-	d, diagnosis, err := a.diagnose(ctx)
+	earlier, err := a.earlier(d, since)
+	if err != nil {
+		return err
+	}
+	diagnosis, err := a.examine(ctx, d)
 	if err != nil {
 		return err
 	}
@@ -63,6 +66,25 @@ func (a *App) check(ctx context.Context, since string) error {
 		r.Since, r.Changes = earlier.TakenAt.Truncate(time.Second), doctor.Changes(before, diagnosis)
 	}
 	return a.publish(r)
+}
+
+// earlier loads what --since names: a file if there is one of that name, and else a snapshot from the history.
+func (a *App) earlier(d *doctor.Doctor, since string) (*snapshot.Snapshot, error) {
+	days, isDays := strings.CutSuffix(since, "d")
+	ago, notDuration := time.ParseDuration(text.If(isDays, days+"h", since))
+	if _, missing := os.Stat(since); since == "" {
+		return nil, nil //nolint:nilnil // nothing was asked for
+	} else if missing == nil || notDuration != nil || ago <= 0 {
+		return snapshot.Load(since)
+	}
+	wanted := time.Now().Add(-text.If(isDays, 24*ago, ago))
+	kept, ok := d.History.Before(wanted)
+	if !ok {
+		return nil, errors.New("there is no history of this cluster yet, or it is turned off; each run without -n keeps one snapshot an hour, so run check now and --since later")
+	} else if kept.TakenAt.After(wanted) {
+		a.say("The history goes back only " + text.Span(time.Since(kept.TakenAt)) + ", so that is what is compared.")
+	}
+	return snapshot.Load(kept.Path)
 }
 
 func (a *App) checkManifests(ctx context.Context) error {

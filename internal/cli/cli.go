@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"aksdoctor/fixes/executor"
@@ -137,10 +138,19 @@ func (a *App) rootCommand() *cobra.Command {
 	fix.flags(root)
 	root.Flags().BoolVar(&fix.disruptive, "allow-disruptive", false, "with --fix, also apply disruptive fixes")
 	a.timeoutFlag(root)
-	root.AddCommand(a.checkCommand(), a.traceCommand(), a.compareCommand(), a.terraformCommand(), a.snapshotCommand(), a.explainCommand(), a.historyCommand(), a.undoCommand(),
+	root.AddCommand(a.checkCommand(), a.traceCommand(), a.compareCommand(), a.terraformCommand(), a.snapshotCommand(), a.explainCommand(), a.historyCommand(), a.undoCommand(), a.mcpCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: arguments(0, 0), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(a.Out, "aksdoctor version", version())
 		}})
+	// A command's help has its own flags. Those that all share stand once, in the root's.
+	// A template would do too, but it keeps the linker from dropping a third of the program.
+	help := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		cmd.InheritedFlags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+		if help(cmd, args); cmd != root {
+			fmt.Fprintf(a.Out, "\nFor the flags that choose the cluster and the checks, run: %s --help\n", root.CommandPath())
+		}
+	})
 	return root
 }
 

@@ -66,6 +66,7 @@ func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 			return d, a.replay(d, intent)
 		}
 		collector := &collect.Collector{Target: a.target, Intent: intent, Timeout: a.readTimeout, AllowsNewNamespace: len(a.manifests) > 0}
+		collector.SkipsSecrets = slices.Contains(filter.Skip, "ingress-tls-invalid")
 		var err error
 		switch {
 		case a.demo != "":
@@ -77,7 +78,10 @@ func (a *App) connector() (func(name string) (*doctor.Doctor, error), error) {
 			if d.Executor.Kube, collector.NoKube, err = a.connectKube(name); err == nil {
 				own := cloud
 				if kube := d.Executor.Kube; kube != nil {
-					collector.Memory = state.Of(kube.Context, kube.Server)
+					collector.Memory, d.CanWatch = state.Of(kube.Context, kube.Server), true
+				}
+				if a.keepsHistory && len(a.manifests) == 0 {
+					d.History = collector.Memory
 				}
 				if a.cloud == "" && d.Executor.Kube != nil {
 					own, _ = azure.FindCloud(azure.CloudOf(d.Executor.Kube.Server)) // it names only known clouds

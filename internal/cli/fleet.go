@@ -3,40 +3,52 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
+
+	"github.com/spf13/cobra"
 
 	"aksdoctor/internal/demo"
 	"aksdoctor/internal/doctor"
 	"aksdoctor/internal/kubeclient"
+	"aksdoctor/internal/lists"
 	"aksdoctor/internal/report"
 	"aksdoctor/internal/text"
+	"aksdoctor/internal/trace"
 )
 
-// fleetWidth keeps many clusters in one subscription well inside ARM's burst of 250 reads.
-const fleetWidth = 6
+func (a *App) fleetFlag(cmd *cobra.Command, verb string) {
+	cmd.Flags().StringVar(&a.contexts, "all-contexts", "", verb+" every context, or those that match a `pattern`")
+	cmd.Flags().Lookup("all-contexts").NoOptDefVal = "*"
+}
 
-func (a *App) checkFleet(ctx context.Context, pattern string) error {
+// overFleet examines each context of --all-contexts, and makes something of each diagnosis.
+func overFleet[T any](ctx context.Context, a *App, use func(name string, d *doctor.Diagnosis) (T, error)) ([]result[T], error) {
+	if a.from+a.kube.Context+a.target.Name != "" || len(a.manifests) > 0 {
+		return nil, errors.New("--all-contexts reads many clusters, so it cannot go with -f, --from, --context or --name")
+	}
 	names, err := a.choices()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	matches := text.Glob("", pattern)
-	names = slices.DeleteFunc(names, func(name string) bool { return !matches.MatchString(name) })
-	if len(names) == 0 {
-		return fmt.Errorf("no context matches %q; to list them, run: kubectl config get-contexts", pattern)
+	if names = lists.Where(names, text.Glob("", a.contexts).MatchString); len(names) == 0 {
+		return nil, fmt.Errorf("no context matches %q; to list them, run: kubectl config get-contexts", a.contexts)
 	}
 	a.kube.Plugins = kubeclient.NewPlugins(ctx) // many plugins cannot share the terminal's input
 	defer a.kube.Plugins.Stop()
 	go a.kube.Plugins.Relay(a.say)
 	connect, err := a.connector()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	fleet := report.Fleet{SchemaVersion: report.SchemaVersion, Clusters: make([]report.Member, len(names))}
+	results := make([]result[T], len(names))
 	var group sync.WaitGroup
-	slots := make(chan struct{}, fleetWidth)
+	slots := make(chan struct{}, doctor.FleetWidth)
 	for i, name := range names {
 		slots <- struct{}{}
 		d, err := connect(name)
@@ -44,18 +56,92 @@ func (a *App) checkFleet(ctx context.Context, pattern string) error {
 			defer func() { <-slots }()
 			var diagnosis *doctor.Diagnosis
 			if err == nil {
-				diagnosis, err = d.Examine(ctx, doctor.Options{})
+				diagnosis, err = d.Examine(ctx, doctor.Options{Question: a.question})
 			}
-			fleet.Clusters[i].Context = text.Line(name)
+			if results[i].context = text.Line(name); err == nil {
+				results[i].value, err = use(name, diagnosis)
+			}
 			if err != nil {
-				fleet.Clusters[i].Error = text.Squeeze(err)
-			} else {
-				fleet.Clusters[i].Report = a.report(diagnosis)
+				results[i].failure = text.Squeeze(err)
 			}
 		})
 	}
 	group.Wait()
-	return cmp.Or(ctx.Err(), a.output().WriteFleet(fleet), error(a.fleetVerdict(fleet)))
+	return results, ctx.Err()
+}
+
+type result[T any] struct {
+	context, failure string
+	value            T
+}
+
+func (a *App) checkFleet(ctx context.Context) error {
+	results, err := overFleet(ctx, a, func(_ string, d *doctor.Diagnosis) (*report.Report, error) { return a.report(d), nil })
+	if err != nil {
+		return err
+	}
+	fleet := report.Fleet{SchemaVersion: report.SchemaVersion}
+	for _, r := range results {
+		fleet.Clusters = append(fleet.Clusters, report.Member{Context: r.context, Error: r.failure, Report: r.value})
+	}
+	return cmp.Or(a.output().WriteFleet(fleet), error(fleetVerdict(results, a.verdict)))
+}
+
+// snapshotFleet saves one file for each context in a folder.
+func (a *App) snapshotFleet(ctx context.Context, dir string, replace bool) error {
+	results, err := overFleet(ctx, a, func(name string, d *doctor.Diagnosis) (string, error) {
+		path := filepath.Join(dir, url.QueryEscape(name)+".snapshot")
+		return path, cmp.Or(os.MkdirAll(dir, 0o700), d.Save(path, replace))
+	})
+	if err != nil {
+		return err
+	}
+	for _, r := range results {
+		a.say(text.If(r.failure == "", "Saved "+text.Line(r.value), r.context+": "+r.failure))
+	}
+	return fleetVerdict(results, func(string) Exit { return ExitOK })
+}
+
+// traceFleet follows one request in each context. Where some serve it, those that do not are only named.
+func (a *App) traceFleet(ctx context.Context, follow func(*doctor.Diagnosis) (trace.Trace, error)) error {
+	results, err := overFleet(ctx, a, func(_ string, d *doctor.Diagnosis) (*trace.Trace, error) {
+		path, err := follow(d)
+		if !path.IsServed && a.question == nil && path.State == trace.Broken {
+			return nil, err
+		}
+		return &path, err
+	})
+	if err != nil {
+		return err
+	}
+	type member struct {
+		Context string       `json:"context"`
+		Trace   *trace.Trace `json:"trace,omitempty"`
+		Error   string       `json:"error,omitempty"`
+	}
+	var members []member
+	for _, r := range results {
+		members = append(members, member{r.context, text.If(r.failure == "", r.value, nil), r.failure})
+	}
+	if output := a.output(); output.Format == report.JSON {
+		err = output.JSON(map[string]any{"schemaVersion": report.SchemaVersion, "clusters": members})
+	} else {
+		err = output.Page(func(page *report.Page) {
+			for _, m := range members {
+				if m.Trace == nil {
+					page.Line("", report.Bold.Render(m.Context)+": "+cmp.Or(m.Error, "does not serve it"))
+					continue
+				}
+				page.Line("", report.Bold.Render(m.Context))
+				m.Trace.Write(page)
+				page.Line("", "")
+			}
+		})
+	}
+	if !slices.ContainsFunc(members, func(m member) bool { return m.Trace != nil || m.Error != "" }) {
+		return cmp.Or(err, error(ExitFinding))
+	}
+	return cmp.Or(err, error(fleetVerdict(results, func(path *trace.Trace) Exit { return exitOf(cmp.Or(path, &trace.Trace{}).State) })))
 }
 
 // choices lists the contexts, or under --demo the scenarios.
@@ -66,12 +152,12 @@ func (a *App) choices() ([]string, error) {
 	return a.kube.Contexts()
 }
 
-func (a *App) fleetVerdict(fleet report.Fleet) Exit {
+func fleetVerdict[T any](results []result[T], judge func(T) Exit) Exit {
 	verdict, reached := ExitOK, false
-	for _, member := range fleet.Clusters {
+	for _, r := range results {
 		own := ExitUnknown
-		if member.Report != nil {
-			own, reached = a.verdict(member.Report), true
+		if r.failure == "" {
+			own, reached = judge(r.value), true
 		}
 		if verdict != ExitFinding && own != ExitOK {
 			verdict = own

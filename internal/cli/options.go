@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/utils/ptr"
 
 	"aksdoctor/checks"
 	"aksdoctor/fixes/executor"
@@ -37,6 +38,9 @@ type options struct {
 	readOnly, debug                   bool
 	healthTimeout, readTimeout, limit time.Duration
 
+	// contexts is the pattern of --all-contexts.
+	contexts     string
+	keepsHistory bool
 	// manifests are the paths of -f.
 	manifests []string
 	// question is the way out that is being traced, or nil.
@@ -174,7 +178,7 @@ func (a *App) validate(root *cobra.Command) (err error) {
 func (a *App) intent() (snapshot.Intent, doctor.Filter, error) {
 	saved, err := config.Load(a.configFile, checkIDs())
 	filter := a.filter
-	filter.Ignores = saved.Ignore
+	filter.Ignores, a.keepsHistory = saved.Ignore, ptr.Deref(saved.History, true)
 	return snapshot.Intent{OutboundIP: cmp.Or(a.outboundIP, saved.OutboundIP), Private: cmp.Or(a.exposure, saved.Exposure) == "private",
 		Controller: arm.ControllerType(a.controller), Namespace: filter.Namespace}, filter, err
 }

@@ -12,6 +12,9 @@ func (a *App) snapshotCommand() *cobra.Command {
 		Use: "snapshot FILE", Short: "Save what was read, to replay with --from or compare with --since", Args: arguments(1, 1),
 		Example: "  aksdoctor snapshot monday.snapshot\n  aksdoctor --from monday.snapshot",
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if a.contexts != "" {
+				return a.snapshotFleet(cmd.Context(), args[0], replace)
+			}
 			_, diagnosis, err := a.diagnose(cmd.Context())
 			if err == nil {
 				err = diagnosis.Save(args[0], replace)
@@ -23,5 +26,6 @@ func (a *App) snapshotCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&replace, "force", false, "replace FILE if it exists")
+	a.fleetFlag(cmd, "take FILE as a folder, and save")
 	return cmd
 }

@@ -36,6 +36,8 @@ func (a *App) traceCommand() *cobra.Command {
 				return errors.New("--source is where a way out starts, so it needs --egress")
 			case probe && (a.demo != "" || len(args) == 0):
 				return errors.New("--probe asks the real network from this machine, so it needs a URL or a destination, and cannot go with --demo")
+			case probe && a.contexts != "":
+				return errors.New("--probe reaches one place, so it cannot go with --all-contexts")
 			case probe && !egress && len(a.manifests) > 0:
 				return errors.New("--probe sends a real request, which cannot show what -f has not applied; pass one of them")
 			case egress && (query.Via != "" || query.Method != "" || len(headers) > 0):
@@ -56,6 +58,7 @@ func (a *App) traceCommand() *cobra.Command {
 	}
 	a.outputFlag(cmd, report.Text, report.JSON)
 	a.manifestFlag(cmd)
+	a.fleetFlag(cmd, "trace in")
 	cmd.Flags().BoolVar(&egress, "egress", false, "follow the way out, to a URL, host:port or address:port if one is given")
 	cmd.Flags().StringVar(&source, "source", "", "with --egress, start in this `NAMESPACE[/NAME]` of a pod or workload (default: the nodes)")
 	cmd.Flags().BoolVar(&probe, "probe", false, "also look the host up from this machine and, without --egress, send it one request")
@@ -78,6 +81,9 @@ func (a *App) traceEgress(ctx context.Context, destination, source string, probe
 }
 
 func (a *App) trace(ctx context.Context, probe bool, follow func(*doctor.Diagnosis) (trace.Trace, error)) error {
+	if a.contexts != "" {
+		return a.traceFleet(ctx, follow)
+	}
 	preview, err := a.preview(ctx)
 	if err != nil {
 		return err
@@ -94,5 +100,9 @@ func (a *App) trace(ctx context.Context, probe bool, follow func(*doctor.Diagnos
 	} else {
 		err = output.Page(path.Write)
 	}
-	return cmp.Or(err, error(map[trace.State]Exit{trace.Broken: ExitFinding, trace.Unknown: ExitUnknown}[path.State]))
+	return cmp.Or(err, error(exitOf(path.State)))
+}
+
+func exitOf(state trace.State) Exit {
+	return map[trace.State]Exit{trace.Broken: ExitFinding, trace.Unknown: ExitUnknown}[state]
 }

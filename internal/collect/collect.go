@@ -38,6 +38,8 @@ type Collector struct {
 	Timeout time.Duration
 	// AllowsNewNamespace says that the namespace of the intent need not exist yet.
 	AllowsNewNamespace bool
+	// SkipsSecrets says that no Secret is to be read.
+	SkipsSecrets bool
 	// Memory keeps the cluster's ID from one run to the next.
 	Memory state.Cluster
 
@@ -54,6 +56,8 @@ type Options struct {
 	KnownHealth snapshot.Table[[]arm.ServerHealth]
 	// Settled, if set, is a snapshot whose cluster, tables of Azure and Secrets are not read again where they are present.
 	Settled *snapshot.Snapshot
+	// Mirror, if set, answers the Kubernetes reads whose replies have not changed.
+	Mirror *kubeclient.Mirror
 	// Question, if set, is a way out to read for too.
 	Question *network.Question
 	// Planned, if set, is manifests whose backends, Secrets and Azure resources are read too.
@@ -121,7 +125,7 @@ func (c *Collector) Collect(ctx context.Context, options Options) (*snapshot.Sna
 		r.snap.Azure, r.snap.Secrets = settled.Azure, settled.Secrets
 	}
 	var stop, stopHealth context.CancelFunc
-	r.ctx, stop = context.WithTimeout(ctx, cmp.Or(c.Timeout, DefaultTimeout))
+	r.ctx, stop = context.WithTimeout(kubeclient.WithMirror(ctx, options.Mirror), cmp.Or(c.Timeout, DefaultTimeout))
 	defer stop()
 	r.healthCtx, stopHealth = context.WithCancel(ctx)
 	defer stopHealth()

@@ -2,6 +2,8 @@ package collect
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -90,15 +92,24 @@ func (r *round) readTargets() {
 
 const mostNamesakes = 10
 
+var errSecretsSkipped = errors.New("--skip ingress-tls-invalid leaves Secrets unread")
+
 func (r *round) readSecrets(keys []snapshot.Key) {
 	// Each is read by name: a list would fetch keys that are none of our business, and needs a wider right.
 	each(keys, func(key snapshot.Key) {
 		fetch(r, &r.snap.Secrets, key.String(), func() (*snapshot.Certificate, error) {
-			secret, err := kubeclient.Get[corev1.Secret](r.ctx, r.Kube, kube.Secrets.Named(key.Namespace, key.Name))
-			if err != nil {
-				return nil, err
+			if r.SkipsSecrets {
+				return nil, errSecretsSkipped
 			}
-			return snapshot.NewCertificate(secret), nil
+			// A mirror keeps what is made of the Secret, and never its key.
+			ref := kube.Secrets.Named(key.Namespace, key.Name)
+			return kubeclient.Remember(r.ctx, ref, "certificate", func(ctx context.Context) (*snapshot.Certificate, error) {
+				secret, err := kubeclient.Get[corev1.Secret](ctx, r.Kube, ref)
+				if err != nil {
+					return nil, err
+				}
+				return snapshot.NewCertificate(secret), nil
+			})
 		})
 	})
 	s := r.view()

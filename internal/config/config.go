@@ -31,9 +31,11 @@ type Config struct {
 	Exposure   string          `json:"exposure"`
 	OutboundIP string          `json:"outboundIP"`
 	Ignore     []doctor.Ignore `json:"ignore"`
+	// History, if false, keeps no snapshots in the state folder.
+	History *bool `json:"history"`
 }
 
-var keys = []string{"exposure", "outboundIP", "ignore", "check", "resource", "reason"}
+var keys = []string{"exposure", "outboundIP", "history", "ignore", "check", "resource", "reason"}
 
 // Load reads the named file, or else the project's over the user's. Their ignores add up.
 func Load(named string, checkIDs []string) (Config, error) {
@@ -46,7 +48,8 @@ func Load(named string, checkIDs []string) (Config, error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return Config{}, err
 		}
-		merged = Config{cmp.Or(merged.Exposure, config.Exposure), cmp.Or(merged.OutboundIP, config.OutboundIP), append(merged.Ignore, config.Ignore...)}
+		merged = Config{cmp.Or(merged.Exposure, config.Exposure), cmp.Or(merged.OutboundIP, config.OutboundIP), append(merged.Ignore, config.Ignore...),
+			cmp.Or(config.History, merged.History)} // what is stored on a machine is for its user to say
 	}
 	return merged, nil
 }
@@ -100,7 +103,7 @@ func read(path string, checkIDs []string) (Config, error) {
 	var config Config
 	if err := yaml.UnmarshalStrict(data, &config); err != nil {
 		if key := unknownKey.FindStringSubmatch(err.Error()); key != nil {
-			return Config{}, fmt.Errorf("%s has the unknown key %q.%s The keys are exposure, outboundIP and ignore, whose entries have check, resource and reason",
+			return Config{}, fmt.Errorf("%s has the unknown key %q.%s The keys are exposure, outboundIP, history and ignore, whose entries have check, resource and reason",
 				path, key[1], text.Suggest(key[1], keys))
 		}
 		problem := cmp.Or(yamlProblem.FindString(err.Error()), "a value has the wrong form")

@@ -184,6 +184,8 @@ func (w *World) serveKube(r request) reply {
 		return w.containersHealth()
 	case object == nil:
 		return kubeError(http.StatusNotFound)
+	case parts[4] != "" && r.URL.Query().Get("container") != "ingress-azure" && !strings.Contains(parts[3], "appgw") && !strings.Contains(parts[3], "agic"):
+		return reply{http.StatusOK, http.Header{}, []byte("listening on :8080\nerror: cannot allocate memory\n")}
 	case parts[4] != "":
 		return reply{http.StatusOK, http.Header{}, []byte(strings.Join(w.Log, "\n"))}
 	case verb == "patch":

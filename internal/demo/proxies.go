@@ -115,6 +115,6 @@ func (w *World) StopPods(service snapshot.Key, how func(*corev1.Pod)) {
 func OutOfMemory(pod *corev1.Pod) {
 	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: quantity.MustParse("96Mi")}
 	status := &pod.Status.ContainerStatuses[0]
-	status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
+	status.RestartCount, status.State.Waiting = 12, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
 	status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137, FinishedAt: Ago(time.Minute)}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"aksdoctor/checks"
@@ -80,6 +81,7 @@ func onlyIn(one, other *Diagnosis) []*checks.Finding {
 func take(d *Diagnosis) inventory {
 	i := inventory{}
 	i.kubernetes(d.Snapshot)
+	i.backends(d.Snapshot)
 	i.gatewayAPI(d)
 	i.azure(d)
 	i.wayOut(d.Snapshot)
@@ -134,6 +136,38 @@ func (i inventory) kubernetes(s *snapshot.Snapshot) {
 		for name, value := range c.Env.Value {
 			add("AGIC "+c.Key.String()+" "+name, value)
 		}
+	}
+}
+
+// backends lists the Services behind routes and load balancers, and their pods' images.
+func (i inventory) backends(s *snapshot.Snapshot) {
+	for namespace, services := range s.Services {
+		if !services.OK() {
+			continue
+		}
+		for name, service := range services.Value {
+			// One that no route names is held by name alone, so only its coming and going can be told.
+			what := "Service " + namespace + "/" + name
+			i.section("services " + namespace)(what + " exists")
+			if service.NameOnly {
+				continue
+			}
+			add := i.section(what)
+			add(what+" type", string(service.Type))
+			add(what+" selector", cmp.Or(labels.Set(service.Selector).String(), "none"))
+			for _, port := range service.Ports {
+				add(fmt.Sprint(what, " port ", port.Port, "/", port.Protocol), port.Name, "to", port.TargetPort.String())
+			}
+			for key, value := range service.Annotations {
+				if value != snapshot.NotKept {
+					add(what+" annotation "+key, value)
+				}
+			}
+			if pods := s.PodsOf(service.Key); len(pods.Value) > 0 {
+				i.section("images "+what)(what+" images", text.Set(text.Names(pods.Value, func(pod *snapshot.Pod) string { return pod.Image }))...)
+			}
+		}
+		i.section("services " + namespace)
 	}
 }
 

@@ -12,8 +12,10 @@ import (
 	"aksdoctor/fixes/executor"
 	"aksdoctor/fixes/journal"
 	"aksdoctor/internal/collect"
+	"aksdoctor/internal/kubeclient"
 	"aksdoctor/internal/network"
 	"aksdoctor/internal/snapshot"
+	"aksdoctor/internal/state"
 	"aksdoctor/internal/text"
 )
 
@@ -41,6 +43,32 @@ type Doctor struct {
 	ReadOnly  string
 	Simulated bool
 	Portal    string
+	// History is where a snapshot is kept now and then. The zero one keeps none.
+	History state.Cluster
+	// CanWatch says that the API server is a real one.
+	CanWatch bool
+
+	mirror *kubeclient.Mirror
+}
+
+// FleetWidth is how many clusters are read at once. It keeps one subscription well inside ARM's burst of 250 reads.
+const FleetWidth = 6
+
+// Watch starts to follow the cluster until ctx ends. The channel gets a signal when it is worth reading again.
+func (d *Doctor) Watch(ctx context.Context) <-chan struct{} {
+	if !d.CanWatch {
+		return nil
+	}
+	d.mirror = d.Executor.Kube.NewMirror(ctx)
+	return d.mirror.Changed
+}
+
+// Unwatched is when the oldest Kubernetes data that no watch keeps fresh was read. It is zero if all is watched.
+func (d *Doctor) Unwatched(diagnosis *Diagnosis) time.Time {
+	if d.mirror == nil || !diagnosis.Ingresses.OK() {
+		return diagnosis.TakenAt
+	}
+	return d.mirror.Oldest()
 }
 
 // Diagnosis is a snapshot with its findings.
@@ -92,6 +120,11 @@ type Options struct {
 	// Question, if set, is a way out to read for too.
 	Question *network.Question
 
+	// Watched lets the watches answer for what has not changed, unless Afresh is set too.
+	Watched, Afresh bool
+	// KeepsAzure takes Azure's side from Since, apart from the gateways.
+	KeepsAzure bool
+
 	settled *snapshot.Snapshot
 }
 
@@ -100,6 +133,15 @@ func (d *Doctor) Examine(ctx context.Context, o Options) (*Diagnosis, error) {
 	options := collect.Options{Health: d.Health, Settled: o.settled, Question: o.Question}
 	if o.Since != nil {
 		options.Health, options.KnownHealth = 0, o.Since.Health
+	}
+	if o.Watched && d.mirror != nil {
+		if options.Mirror = d.mirror; o.Afresh {
+			d.mirror.Forget()
+		}
+	}
+	if o.KeepsAzure {
+		options.Settled = o.Since.Clone()
+		options.Settled.AppGateways, options.Settled.Deployments, options.Settled.Secrets = nil, nil, nil
 	}
 	if o.Early != nil {
 		options.Early = func(s *snapshot.Snapshot, wait collect.Wait) { o.Early(Diagnose(s, d.Filter), wait) }
@@ -110,6 +152,7 @@ func (d *Doctor) Examine(ctx context.Context, o Options) (*Diagnosis, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.remember(s)
 	return Diagnose(s, d.Filter), nil
 }
 

@@ -27,6 +27,7 @@ func (d *Doctor) Fix(ctx context.Context, before *Diagnosis, finding *checks.Fin
 	}
 	watch := newWatch(before, finding, plan)
 	return d.Executor.Apply(ctx, executor.Job{Cluster: before.Identity(), Finding: finding.ID, Check: finding.Check, Approved: plan, Progress: watcher.Progress,
+		Background: background(before, finding),
 		Replan: func(ctx context.Context) (*fixes.Plan, error) {
 			options := Options{Since: before}
 			if watch.guardNeedsHealth() {
@@ -53,6 +54,14 @@ func (d *Doctor) Fix(ctx context.Context, before *Diagnosis, finding *checks.Fin
 			}
 			return watch.observe(now, beforeRestart), nil
 		}})
+}
+
+func background(d *Diagnosis, f *checks.Finding) string {
+	words := "\nWhy: " + f.Summary + "\n"
+	if hosts := slices.Concat(f.Hosts, f.HeldUp); len(hosts) > 0 {
+		words += "Affects: " + text.List(hosts, 10) + "\n"
+	}
+	return words + text.If(d.Caller == "", "", "Asked by: "+d.Caller+"\n")
 }
 
 // Unfinished lists the cluster's fixes that were killed, or that stopped waiting for Azure.

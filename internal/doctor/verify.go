@@ -147,5 +147,5 @@ func (w *watch) nextLook(beforeRestart bool) Options {
 	if w.checks[HealthCheck] || beforeRestart && w.guardNeedsHealth() {
 		return Options{settled: settled}
 	}
-	return Options{settled: settled, Since: w.last}
+	return Options{settled: settled, Since: w.last, Watched: !beforeRestart} // what guards a write is read from the server
 }

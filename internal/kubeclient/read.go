@@ -7,11 +7,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 
 	"aksdoctor/internal/kube"
 	"aksdoctor/internal/text"
@@ -36,20 +38,7 @@ var errHollow = errors.New("the reply is incomplete")
 
 // List hands each object to visit as it arrives. Memory does not grow with the list, so it needs no paging.
 func List[T any, P Object[T]](ctx context.Context, c *Client, q Query, visit func(P)) error {
-	// Version 0 is served from the API server's cache, which spares etcd during an outage.
-	request := c.request(http.MethodGet, q.Ref).SetHeader("Accept", runtime.ContentTypeProtobuf).Param("resourceVersion", "0")
-	if q.Labels != "" {
-		request.Param("labelSelector", q.Labels)
-	}
-	if q.Fields != "" {
-		request.Param("fieldSelector", q.Fields)
-	}
-	body, err := request.Stream(ctx)
-	if err != nil {
-		return c.explain(err, "list", q.Ref)
-	}
-	defer body.Close()
-	return c.explain(eachItem(body, func(item Item) error {
+	take := func(item Item) error {
 		if q.Keep != nil && !q.Keep(item) {
 			return nil
 		}
@@ -58,7 +47,47 @@ func List[T any, P Object[T]](ctx context.Context, c *Client, q Query, visit fun
 			visit(object)
 		}
 		return err
-	}), "list", q.Ref)
+	}
+	if mirrorOf(ctx) == nil {
+		// Version 0 is served from the API server's cache, which spares etcd during an outage.
+		return c.stream(ctx, q, "0", take)
+	}
+	// A mirror keeps the bytes. Version 0 might be older than the change that its watch has just reported.
+	items, err := Remember(ctx, q.Ref, "list "+q.Labels+" "+q.Fields, func(ctx context.Context) (items []Item, err error) {
+		err = c.stream(ctx, q, "", func(item Item) error {
+			items = append(items, slices.Clone(item))
+			return nil
+		})
+		return items, err
+	})
+	for i := 0; err == nil && i < len(items); i++ {
+		err = c.explain(take(items[i]), "list", q.Ref)
+	}
+	return err
+}
+
+func (c *Client) stream(ctx context.Context, q Query, version string, take func(Item) error) error {
+	request := c.request(http.MethodGet, q.Ref).SetHeader("Accept", runtime.ContentTypeProtobuf)
+	for name, value := range map[string]string{"resourceVersion": version, "labelSelector": q.Labels, "fieldSelector": q.Fields} {
+		if value != "" {
+			request.Param(name, value)
+		}
+	}
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return c.explain(err, "list", q.Ref)
+	}
+	defer body.Close()
+	return c.explain(eachItem(body, take), "list", q.Ref)
+}
+
+// fetch sends a request for a ref, unless a mirror has its reply.
+func fetch(ctx context.Context, ref kube.Ref, query string, request *rest.Request) ([]byte, error) {
+	return Remember(ctx, ref, query, func(ctx context.Context) ([]byte, error) {
+		result := request.Do(ctx)
+		body, _ := result.Raw()
+		return body, result.Error()
+	})
 }
 
 func decode[T any, P Object[T]](data []byte) (P, error) {
@@ -74,9 +103,8 @@ func decode[T any, P Object[T]](data []byte) (P, error) {
 
 // Get reads one object.
 func Get[T any, P Object[T]](ctx context.Context, c *Client, ref kube.Ref) (P, error) {
-	result := c.request(http.MethodGet, ref).SetHeader("Accept", runtime.ContentTypeProtobuf).Do(ctx)
-	body, _ := result.Raw()
-	if err := result.Error(); err != nil {
+	body, err := fetch(ctx, ref, "get", c.request(http.MethodGet, ref).SetHeader("Accept", runtime.ContentTypeProtobuf))
+	if err != nil {
 		return nil, c.explain(err, "get", ref)
 	}
 	var envelope runtime.Unknown
@@ -89,13 +117,12 @@ func Get[T any, P Object[T]](ctx context.Context, c *Client, ref kube.Ref) (P, e
 
 // JSON reads an object or a collection with every field in it.
 func (c *Client) JSON(ctx context.Context, ref kube.Ref) ([]byte, error) {
-	result := c.request(http.MethodGet, ref).Do(ctx)
-	body, _ := result.Raw()
+	body, err := fetch(ctx, ref, "json", c.request(http.MethodGet, ref))
 	verb := "get"
 	if ref.Name == "" {
 		verb = "list"
 	}
-	return body, c.explain(result.Error(), verb, ref)
+	return body, c.explain(err, verb, ref)
 }
 
 // ListCustom reads custom resources, which have no protobuf form. With no definition installed, they are not found.
@@ -129,9 +156,9 @@ func (c *Client) Groups(ctx context.Context) (map[string][]string, error) {
 
 // NamespacesWith lists the namespaces that have an object of that name. It asks for metadata only.
 func (c *Client) NamespacesWith(ctx context.Context, kind kube.Kind, name string) ([]string, error) {
-	body, err := c.request(http.MethodGet, kind.In("")).Param("resourceVersion", "0").
-		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").
-		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", name).String()).Do(ctx).Raw()
+	body, err := fetch(ctx, kind.In(""), "named "+name, c.request(http.MethodGet, kind.In("")).Param("resourceVersion", "0").
+		SetHeader("Accept", metadataAs("PartialObjectMetadataList")).
+		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", name).String()))
 	var list struct {
 		Items []struct{ Metadata struct{ Namespace string } }
 	}

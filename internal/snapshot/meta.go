@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -74,6 +75,22 @@ func (m Meta) Reconciler() string {
 		return "Flux"
 	case m.Annotations["meta.helm.sh/release-name"] != "" || m.Labels["heritage"] == "Helm":
 		return "Helm"
+	}
+	return ""
+}
+
+// ReconciledBy names the reconciler's own object, or is "".
+func (m Meta) ReconciledBy() string {
+	application, _, _ := strings.Cut(m.Annotations["argocd.argoproj.io/tracking-id"], ":")
+	for _, owner := range [][3]string{
+		{"Application", "", cmp.Or(application, m.Labels["argocd.argoproj.io/instance"])},
+		{"Kustomization", m.Labels["kustomize.toolkit.fluxcd.io/namespace"], m.Labels["kustomize.toolkit.fluxcd.io/name"]},
+		{"HelmRelease", m.Labels["helm.toolkit.fluxcd.io/namespace"], m.Labels["helm.toolkit.fluxcd.io/name"]},
+		{"release", m.Annotations["meta.helm.sh/release-namespace"], m.Annotations["meta.helm.sh/release-name"]},
+	} {
+		if owner[2] != "" {
+			return owner[0] + " " + path.Join(owner[1], owner[2])
+		}
 	}
 	return ""
 }

@@ -43,9 +43,7 @@ func (t *tracer) entrances(request traffic.Request, dialled, via string) ([]entr
 	unreadNames, _ := traffic.UnreadFor(&t.Kube, host)
 	isTakenElsewhere := names(&model.Unclaimed.Ignored, host) || len(unreadNames) > 0
 	for _, serves := range []func(*traffic.Door) bool{
-		func(door *traffic.Door) bool {
-			return names(&door.Wanted, host) || names(&door.Ignored, host) || hasHandMade(door, host)
-		},
+		func(door *traffic.Door) bool { return isNamedBy(door, host) },
 		func(door *traffic.Door) bool { return !isTakenElsewhere && listensFor(door, host) },
 		func(door *traffic.Door) bool {
 			return !isTakenElsewhere && door.Kind != traffic.Balancer && takesAnyHost(door, request)
@@ -60,6 +58,10 @@ func (t *tracer) entrances(request traffic.Request, dialled, via string) ([]entr
 		entrances = append(entrances, entranceOf(door, request, cmp.Or(via, dialled)))
 	}
 	return entrances, nil
+}
+
+func isNamedBy(door *traffic.Door, host string) bool {
+	return names(&door.Wanted, host) || names(&door.Ignored, host) || hasHandMade(door, host)
 }
 
 // FindDoor returns the one door that has an address or a name and, for an address, that frontend.

@@ -79,7 +79,9 @@ func Request(d *doctor.Diagnosis, q Query) (Trace, error) {
 	if err != nil {
 		return Trace{}, err
 	}
+	t.IsServed = names(&d.All.Model.Unclaimed.Ignored, request.Host)
 	for _, e := range entrances {
+		t.IsServed = t.IsServed || isNamedBy(e.door, request.Host) || isAt(d.Snapshot, e.door, dialled)
 		first := len(t.Hops)
 		t.walk(e, request)
 		for i := range t.Hops[first:] {

@@ -39,6 +39,8 @@ type Trace struct {
 	SchemaVersion int    `json:"schemaVersion"`
 	Target        string `json:"target"`
 	State         State  `json:"state"`
+	// IsServed says that a route or a Service of this cluster is meant for the request.
+	IsServed bool `json:"-"`
 	// FirstBroken is the name of the first broken hop.
 	FirstBroken string `json:"firstBroken,omitempty"`
 	// Addresses are where clients connect to or, for egress, what a partner sees.
