@@ -55,11 +55,12 @@ func (m *model) answer(msg tea.KeyPressMsg) tea.Cmd {
 		return submit(m.prompt.input.Value())
 	case "esc", "ctrl+c":
 		m.prompt.submit = nil
-		if m.flow.stage == confirming {
+		switch {
+		case m.flow.stage == confirming:
 			m.cancel("Cancelled, so nothing was written.")
-		} else if m.view == pickerView {
+		case m.view == pickerView:
 			m.show(m.back)
-		} else if m.prompt.filters {
+		case m.prompt.filters:
 			m.show(m.view)
 		}
 		return nil

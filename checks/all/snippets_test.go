@@ -87,7 +87,7 @@ func TestBicepBuildsTheSnippet(t *testing.T) {
 	if err := os.WriteFile(path, []byte(source), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	build := exec.CommandContext(t.Context(), os.Getenv("BICEP"), "build", "--no-restore", path) //nolint:gosec // the developer names the program
+	build := exec.CommandContext(t.Context(), os.Getenv("BICEP"), "build", "--no-restore", path)
 	prefix := filepath.Dir(filepath.Dir(build.Path))
 	build.Env = append(os.Environ(), "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", "DOTNET_ROLL_FORWARD=Major", "CONDA_PREFIX="+prefix, "DOTNET_ROOT="+filepath.Join(prefix, "lib/dotnet"))
 	// An unknown property is only a warning, with a code that starts so. BCP081 says that this Bicep predates the api-version.

@@ -148,7 +148,7 @@ func (i inventory) backends(s *snapshot.Snapshot) {
 		for name, service := range services.Value {
 			// One that no route names is held by name alone, so only its coming and going can be told.
 			what := "Service " + namespace + "/" + name
-			i.section("services " + namespace)(what + " exists")
+			i.section("services " + namespace)(what)
 			if service.NameOnly {
 				continue
 			}

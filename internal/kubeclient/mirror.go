@@ -21,6 +21,7 @@ import (
 const (
 	unwatchedLife       = 25 * time.Second
 	unwatchedSecretLife = 10 * time.Minute
+	absentKindLife      = 2 * time.Minute
 	refusedRetry        = 10 * time.Minute
 )
 
@@ -84,7 +85,7 @@ func (m *Mirror) Oldest() (oldest time.Time) {
 	for kind, k := range m.kinds {
 		for replies := range maps.Values(k.replies) {
 			for _, r := range replies {
-				isInUse := !k.isWatched && r.err == nil && time.Since(r.readAt) < 2*lifeOf(kind, nil)
+				isInUse := !k.isWatched && r.err == nil && time.Since(r.readAt) < 2*lifeOf(kind.In(""), nil)
 				if isInUse && (oldest.IsZero() || r.readAt.Before(oldest)) {
 					oldest = r.readAt
 				}
@@ -94,9 +95,12 @@ func (m *Mirror) Oldest() (oldest time.Time) {
 	return oldest
 }
 
-func lifeOf(kind kube.Kind, err error) time.Duration {
-	if kind == kube.Secrets && !apierrors.IsNotFound(err) {
+func lifeOf(ref kube.Ref, err error) time.Duration {
+	switch isAbsent := apierrors.IsNotFound(err); {
+	case ref.Kind == kube.Secrets && !isAbsent:
 		return unwatchedSecretLife
+	case ref.Name == "" && isAbsent:
+		return absentKindLife
 	}
 	return unwatchedLife
 }
@@ -110,7 +114,7 @@ func Remember[T any](ctx context.Context, ref kube.Ref, query string, read func(
 	k, at := m.watching(ctx, ref.Kind), [2]string{ref.Namespace, ref.Name}
 	m.mu.Lock()
 	if r := k.replies[at][query]; r != nil && !r.readAt.IsZero() {
-		if isVouchedFor := k.isWatched && !apierrors.IsForbidden(r.err); isVouchedFor || time.Since(r.readAt) < lifeOf(ref.Kind, r.err) {
+		if isVouchedFor := k.isWatched && !apierrors.IsForbidden(r.err); isVouchedFor || time.Since(r.readAt) < lifeOf(ref, r.err) {
 			defer m.mu.Unlock()
 			return r.value.(T), r.err
 		}

@@ -166,14 +166,14 @@ func (r *reader) object(apiVersion, kind string, raw []byte, at Place) error {
 }
 
 // refusal is the API's objection to what the model cannot do without.
-func (s *Set) refusal(kind string, key snapshot.Key) error {
+func (set *Set) refusal(kind string, key snapshot.Key) error {
 	if len(validation.IsDNS1123Subdomain(key.Name)) > 0 {
 		return errors.New("a name has only lower-case letters and digits, with - or . between them")
 	}
 	if key.Namespace != "" && len(validation.IsDNS1123Label(key.Namespace)) > 0 {
 		return errors.New("a namespace has only lower-case letters and digits, with - between them")
 	}
-	if ingress := s.ingresses[key]; kind == "Ingress" && ingress != nil {
+	if ingress := set.ingresses[key]; kind == "Ingress" && ingress != nil {
 		for _, rule := range ingress.Rules {
 			if slices.ContainsFunc(rule.Paths, func(path snapshot.Path) bool { return path.Type == "" }) {
 				return errors.New("a path has no pathType")

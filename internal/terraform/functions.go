@@ -153,11 +153,12 @@ func replaceText(args []value) value {
 
 // decode reads YAML or JSON. What was never really encoded stays as it is.
 func decode(args []value) value {
-	if args[0].IsNull() {
+	switch {
+	case args[0].IsNull():
 		return failed
-	} else if !args[0].IsKnown() {
+	case !args[0].IsKnown():
 		return unknown
-	} else if args[0].Type() != cty.String {
+	case args[0].Type() != cty.String:
 		return args[0]
 	}
 	var plain any

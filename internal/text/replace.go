@@ -22,7 +22,7 @@ func ReplaceFile(path string, contents []byte) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s (%w); check that its folder is writable", path, err)
 	}
-	defer os.Remove(draft.Name())
+	defer func() { _ = os.Remove(draft.Name()) }() // it has gone if all went well
 	_, err = draft.Write(contents)
 	if err = errors.Join(err, keepOwner(draft, info), draft.Chmod(info.Mode()), draft.Sync(), draft.Close()); err == nil {
 		err = atomic.ReplaceFile(draft.Name(), path)
