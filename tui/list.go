@@ -4,14 +4,13 @@ import (
 	"slices"
 	"strings"
 
-	"aksdoctor/fixes"
-	"aksdoctor/internal/text"
-
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
 	"aksdoctor/checks"
+	"aksdoctor/fixes"
 	"aksdoctor/internal/report"
+	"aksdoctor/internal/text"
 )
 
 // row is a line of any view, with what the keys and the detail pane make of it.
@@ -97,16 +96,40 @@ func (l *list) resize(width, height int) {
 
 func (l *list) view(focused bool) string {
 	var lines []string
+	spare := l.height - len(l.rows)
 	for i := l.top; i < min(l.top+l.height, len(l.rows)); i++ {
 		line := l.rows[i].text
 		if draw := l.rows[i].draw; draw != nil {
 			line = draw()
 		}
-		if i == l.cursor {
-			lines = append(lines, report.Bold.Reverse(focused).Render(pad("▸"+ansi.Strip(line), l.width)))
-		} else {
-			lines = append(lines, " "+line)
+		parts := []string{line}
+		if l.rows[i].finding != nil && spare > 0 {
+			parts = wrapHeadline(line, l.width-1, spare)
+			spare -= len(parts) - 1
+		}
+		for n, part := range parts {
+			if i == l.cursor {
+				lines = append(lines, report.Bold.Reverse(focused).Render(pad(text.If(n == 0, "▸", " ")+ansi.Strip(part), l.width)))
+			} else {
+				lines = append(lines, " "+part)
+			}
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+// wrapHeadline breaks a line between words, into at most so many more lines.
+func wrapHeadline(line string, width, more int) []string {
+	const indent = "    "
+	parts := []string{line}
+	for ; more > 0 && ansi.StringWidth(line) > width; more-- {
+		start := ansi.Strip(ansi.Truncate(line, width+1, ""))
+		at := ansi.StringWidth(start[:max(strings.LastIndex(start, " "), 0)])
+		if at <= 2*len(indent) {
+			break
+		}
+		parts[len(parts)-1], line = ansi.Truncate(line, at, ""), indent+ansi.TruncateLeft(line, at+1, "")
+		parts = append(parts, line)
+	}
+	return parts
 }

@@ -45,11 +45,11 @@ func (a *App) checkCommand() *cobra.Command {
 }
 
 func (a *App) check(ctx context.Context, since string) error {
-	d, err := a.open()
+	d, err := a.open(ctx)
 	if err != nil {
 		return err
 	}
-	earlier, err := a.earlier(d, since)
+	earlier, err := interruptibly(ctx, func() (*snapshot.Snapshot, error) { return a.earlier(d, since) })
 	if err != nil {
 		return err
 	}

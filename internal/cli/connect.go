@@ -26,12 +26,14 @@ import (
 )
 
 // open returns the doctor for what the flags name: a snapshot, a scenario or a context.
-func (a *App) open() (*doctor.Doctor, error) {
-	connect, err := a.connector()
-	if err != nil {
-		return nil, err
-	}
-	return connect(cmp.Or(a.demo, a.kube.Context))
+func (a *App) open(ctx context.Context) (*doctor.Doctor, error) {
+	return interruptibly(ctx, func() (*doctor.Doctor, error) { // a file that it reads may be a pipe
+		connect, err := a.connector()
+		if err != nil {
+			return nil, err
+		}
+		return connect(cmp.Or(a.demo, a.kube.Context))
+	})
 }
 
 // connector returns a function that opens a context or a scenario. All that it opens in one cloud share a token.
@@ -175,7 +177,7 @@ func (a *App) examine(ctx context.Context, d *doctor.Doctor) (*doctor.Diagnosis,
 }
 
 func (a *App) diagnose(ctx context.Context) (*doctor.Doctor, *doctor.Diagnosis, error) {
-	d, err := a.open()
+	d, err := a.open(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

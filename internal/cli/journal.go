@@ -18,11 +18,11 @@ import (
 )
 
 // journal is the user's, which the demo leaves alone.
-func (a *App) journal() (journal.Journal, error) {
+func (a *App) journal(ctx context.Context) (journal.Journal, error) {
 	if a.demo == "" && a.Dial == nil {
 		return journal.User(), nil
 	}
-	d, err := a.open()
+	d, err := a.open(ctx)
 	if err != nil {
 		return journal.Journal{}, err
 	}
@@ -40,7 +40,7 @@ func (a *App) historyCommand() *cobra.Command {
 			} else if resume {
 				return a.resume(cmd.Context())
 			}
-			return a.history(args)
+			return a.history(cmd.Context(), args)
 		},
 	}
 	a.outputFlag(cmd, report.Text, report.JSON)
@@ -56,8 +56,8 @@ func find(entries []journal.Entry, id string) (journal.Entry, error) {
 	return journal.Entry{}, fmt.Errorf("the journal has no fix %q; to list them, run: aksdoctor history", id)
 }
 
-func (a *App) history(ids []string) error {
-	log, err := a.journal()
+func (a *App) history(ctx context.Context, ids []string) error {
+	log, err := a.journal(ctx)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (a *App) locate(ctx context.Context) (*doctor.Doctor, *doctor.Diagnosis, er
 	if a.from != "" {
 		return nil, nil, errors.New("this needs the live cluster; leave out --from")
 	}
-	d, err := a.open()
+	d, err := a.open(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -20,7 +20,7 @@ func (a *App) mcpCommand() *cobra.Command {
 			a.kube.Plugins = kubeclient.NewPlugins(cmd.Context()) // a plugin must not read the protocol's input
 			defer a.kube.Plugins.Stop()
 			go a.kube.Plugins.Relay(a.say)
-			d, err := a.open()
+			d, err := a.open(cmd.Context())
 			if err != nil {
 				return err
 			}

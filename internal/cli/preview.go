@@ -23,7 +23,7 @@ func (a *App) preview(ctx context.Context) (*doctor.Preview, error) {
 		return &doctor.Preview{Live: live, Applied: live}, err
 	}
 	a.filter.Skip = append(a.filter.Skip, doctor.HealthCheck) // it is slow, and says nothing of what is not applied yet
-	d, err := a.open()
+	d, err := a.open(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (a *App) terraform(ctx context.Context, options terraform.Options, fix fixO
 		if _, options.Live, err = a.diagnose(ctx); err != nil {
 			return err
 		}
-		log, err := a.journal()
+		log, err := a.journal(ctx)
 		if err != nil {
 			return err
 		}

@@ -163,8 +163,8 @@ func (i inventory) backends(s *snapshot.Snapshot) {
 					add(what+" annotation "+key, value)
 				}
 			}
-			if pods := s.PodsOf(service.Key); len(pods.Value) > 0 {
-				i.section("images "+what)(what+" images", text.Set(text.Names(pods.Value, func(pod *snapshot.Pod) string { return pod.Image }))...)
+			if images := text.Set(text.Names(s.PodsOf(service.Key).Value, func(pod *snapshot.Pod) string { return pod.Image })); len(images) > 0 {
+				i.section("images "+what)(what+" images", images...)
 			}
 		}
 		i.section("services " + namespace)
