@@ -93,7 +93,7 @@ func (r *round) readFailedCalls() {
 	})
 	stuck := lists.Where(pods.Value, func(p stuckPod) bool { return strings.Contains(p.Trouble, "Image") || p.Trouble == "ContainerCreating" })
 	slices.SortFunc(stuck, func(a, b stuckPod) int { return a.key.Compare(b.key) })
-	events := r.warningsAbout(stuck)
+	events, eventsErr := r.warningsAbout(stuck)
 
 	r.readLogs()
 	s := r.view()
@@ -109,6 +109,8 @@ func (r *round) readFailedCalls() {
 	}
 	if partial != "" && r.Intent.Namespace == "" {
 		read.State, read.Reason = snapshot.Unreadable, partial
+	} else if eventsErr != nil {
+		read.State, read.Reason = snapshot.Unreadable, text.Line(eventsErr.Error())
 	}
 	r.update(func(s *snapshot.Snapshot) { s.FailedCalls = read })
 }
@@ -118,23 +120,26 @@ type stuckPod struct {
 	*snapshot.Pod
 }
 
-// warningsAbout reads the events of some pods. They only add detail, so a failed read is left out.
-func (r *round) warningsAbout(pods []stuckPod) map[snapshot.Key][]snapshot.Event {
+// warningsAbout reads the events of some pods. They may be all that names the host that a pod fails on.
+func (r *round) warningsAbout(pods []stuckPod) (_ map[snapshot.Key][]snapshot.Event, failure error) {
 	keys, events := map[snapshot.Key]bool{}, map[snapshot.Key][]snapshot.Event{}
 	for _, pod := range pods {
 		keys[pod.key] = true
 	}
 	var mu sync.Mutex
 	each(namespacesOf(keys), func(namespace string) {
-		_ = visit(r, kubeclient.Query{Ref: kube.Events.In(namespace), Fields: "involvedObject.kind=Pod,type=Warning"}, func(e *corev1.Event) {
+		err := visit(r, kubeclient.Query{Ref: kube.Events.In(namespace), Fields: "involvedObject.kind=Pod,type=Warning"}, func(e *corev1.Event) {
 			mu.Lock()
 			defer mu.Unlock()
 			if key := (snapshot.Key{Namespace: namespace, Name: e.InvolvedObject.Name}); keys[key] {
 				events[key] = append(events[key], snapshot.NewEvent(e))
 			}
 		})
+		mu.Lock()
+		defer mu.Unlock()
+		failure = cmp.Or(failure, err)
 	})
-	return events
+	return events, failure
 }
 
 func (p stuckPod) failedCalls(events []snapshot.Event, now time.Time) []snapshot.FailedCall {
