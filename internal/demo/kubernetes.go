@@ -135,7 +135,7 @@ func (w *World) stored(kind kube.Kind) []Object {
 
 func sliceOf(object metav1.ObjectMeta, subset snapshot.APISubset) *discoveryv1.EndpointSlice {
 	object.Labels = map[string]string{discoveryv1.LabelServiceName: object.Name}
-	slice := &discoveryv1.EndpointSlice{ObjectMeta: object}
+	slice := &discoveryv1.EndpointSlice{ObjectMeta: object, AddressType: discoveryv1.AddressTypeIPv4}
 	for _, port := range subset.Ports {
 		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Port: &port.Port})
 	}
@@ -279,3 +279,6 @@ func (w *World) review(r request) reply {
 	review.Status.Allowed = !w.forbids(asked.Verb, asked.Resource, asked.Namespace)
 	return jsonReply(http.StatusCreated, review)
 }
+
+// Slices returns the EndpointSlices that mirror the Endpoints.
+func (w *World) Slices() []Object { return w.stored(kube.EndpointSlices) }

@@ -22,14 +22,12 @@ import (
 	"github.com/tidwall/sjson"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-
-	"aksdoctor/internal/demo"
-	"aksdoctor/internal/kube"
-	"aksdoctor/internal/snapshot"
-
 	"sigs.k8s.io/yaml"
 
+	"aksdoctor/internal/demo"
 	"aksdoctor/internal/demo/demotest"
+	"aksdoctor/internal/kube"
+	"aksdoctor/internal/snapshot"
 )
 
 func serve(world *demo.World) http.HandlerFunc {
@@ -70,6 +68,7 @@ func (p *plane) load(w *demo.World) {
 	copyIn(p, kube.Secrets, demo.All[*corev1.Secret](w)...)
 	copyIn(p, kube.Services, demo.All[*corev1.Service](w)...)
 	copyIn(p, kube.Endpoints, demo.All[*snapshot.APIEndpoints](w)...)
+	copyIn(p, kube.EndpointSlices, w.Slices()...)
 	copyIn(p, kube.IngressClasses, demo.All[*networkingv1.IngressClass](w)...)
 	copyIn(p, kube.Ingresses, demo.All[*networkingv1.Ingress](w)...)
 	copyIn(p, kube.Deployments, w.AGIC())
