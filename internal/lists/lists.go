@@ -64,3 +64,12 @@ func Without(items, sorted []string) []string {
 		return !found
 	})
 }
+
+// WithEntry sets an entry of a map, which may be nil, and returns the map.
+func WithEntry[V any](entries map[string]V, key string, value V) map[string]V {
+	if entries == nil {
+		entries = map[string]V{}
+	}
+	entries[key] = value
+	return entries
+}

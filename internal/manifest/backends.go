@@ -101,7 +101,7 @@ func put[V any](b *backends, table *snapshot.Table[map[string]V], key snapshot.K
 	if mark := fmt.Sprintf("%p %s", table, key.Namespace); !b.owned[mark] {
 		read.Value, b.owned[mark] = maps.Clone(read.Value), true
 	}
-	read.Value = withEntry(read.Value, key.Name, value)
+	read.Value = lists.WithEntry(read.Value, key.Name, value)
 	// In the table of Services a gap means "none", and in the others "not asked for".
 	if _, isService := any(value).(*snapshot.Service); !isService {
 		read.State, read.Reason = snapshot.Present, ""

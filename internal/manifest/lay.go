@@ -152,11 +152,11 @@ func (set *Set) laySettings(s *snapshot.Snapshot) {
 	if s.NamespaceLabels.OK() {
 		all := maps.Clone(s.NamespaceLabels.Value)
 		for key, labels := range set.namespaces {
-			all = withEntry(all, key.Name, labels)
+			all = lists.WithEntry(all, key.Name, labels)
 		}
 		for _, namespace := range set.namespacesInUse() { // one that helm is to create has only its name
 			if all[namespace] == nil {
-				all = withEntry(all, namespace, map[string]string{corev1.LabelMetadataName: namespace})
+				all = lists.WithEntry(all, namespace, map[string]string{corev1.LabelMetadataName: namespace})
 			}
 		}
 		s.NamespaceLabels.Value = all
@@ -177,14 +177,6 @@ func (set *Set) namespacesInUse() []string {
 		namespaces = append(namespaces, key.Namespace)
 	}
 	return text.Set(namespaces)
-}
-
-func withEntry[V any](entries map[string]V, key string, value V) map[string]V {
-	if entries == nil {
-		entries = map[string]V{}
-	}
-	entries[key] = value
-	return entries
 }
 
 // ChangesDNS reports whether the manifests hold CoreDNS's custom configuration.

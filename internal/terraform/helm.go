@@ -6,11 +6,13 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
+
+	"aksdoctor/internal/lists"
 )
 
 // releases lists the Helm releases of a chart.
 func (c *configuration) releases(chart string) []*resource {
-	return slices.DeleteFunc(slices.Clone(c.ofType(helmType)), func(r *resource) bool { return !strings.Contains(r.values.get("chart").text(), chart) })
+	return lists.Where(c.ofType(helmType), func(r *resource) bool { return strings.Contains(r.values.get("chart").text(), chart) })
 }
 
 func (c *configuration) helmAGICs() []*resource { return c.releases("ingress-azure") }
@@ -38,7 +40,7 @@ func (r *resource) setting(path string) value {
 			case isBelow && rest == "":
 				found = set.get("value")
 			case isBelow && isMember:
-				members[position] = labelled(members[position], member, set.get("value"))
+				members[position] = lists.WithEntry(members[position], member, set.get("value").Value)
 			}
 		}
 	}
@@ -53,14 +55,6 @@ func (r *resource) setting(path string) value {
 		list = append(list, earlier.Value)
 	}
 	return value{cty.TupleVal(list)}
-}
-
-func labelled(members attributes, name string, v value) attributes {
-	if members == nil {
-		members = attributes{}
-	}
-	members[name] = v.Value
-	return members
 }
 
 // writes says whether a release of AGIC is told to write a gateway.
